@@ -1,0 +1,75 @@
+"""Evidence: which variables were observed, and in which states."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genofactor.errors import InputError
+from genofactor.factors.graph import FactorGraph
+from genofactor.factors.variables import Selection, Variables
+
+States: TypeAlias = str | int | Sequence[str] | Sequence[int] | np.ndarray | Tensor
+Evidence: TypeAlias = Mapping[Any, States]  # keys are variables, selections or names
+Observations: TypeAlias = dict[str, Tensor]  # array name -> (..., variables) state indices
+UNOBSERVED = -1
+
+
+def observe(graph: FactorGraph, evidence: Evidence | None) -> Observations:
+    """Evidence as users give it, checked, as one tensor of state indices for each observed array.
+
+    Any negative index means unobserved, so the padding label −100 does too; all come back as ``UNOBSERVED``.
+    """
+    observations: Observations = {}
+    device = graph.device
+    for target, states in (evidence or {}).items():
+        selection = graph.select(target)
+        name = selection.variables.name
+        observed = state_indices(selection, states).to(device)
+        if name in observations:
+            earlier = observations[name]
+            if ((earlier >= 0) & (observed >= 0) & (earlier != observed)).any():
+                raise InputError(f"the evidence gives a variable of {name!r} two different states")
+            observed = torch.maximum(earlier, observed)
+        observations[name] = observed
+    return observations
+
+
+def state_indices(selection: Selection, states: States) -> Tensor:
+    """``(..., variables)`` states of the selection's whole array, ``UNOBSERVED`` outside the selection."""
+    variables = selection.variables
+    indices = _indices(variables, states)
+    # An array of one variable takes a bare column of rows too, since nothing else could be meant.
+    if selection.scalar or indices.ndim == 0 or (len(selection) == 1 and indices.shape[-1] != 1):
+        indices = indices[..., None].expand(*indices.shape, len(selection))
+    if indices.shape[-1] != len(selection):
+        raise InputError(
+            f"states for {variables.name!r} have shape {tuple(indices.shape)}, but the last axis must have one "
+            f"entry for each of the {len(selection)} variables, with -1 for an unobserved one"
+        )
+    if selection.role == "all":
+        return indices
+    whole = indices.new_full((*indices.shape[:-1], len(variables)), UNOBSERVED)
+    return whole.index_copy(-1, selection.index.to(indices.device), indices)
+
+
+def indicator(observed: Tensor, states: int, dtype: torch.dtype) -> Tensor:
+    """``(..., S)`` log-potentials that rule out every state but the observed one."""
+    ruled_out = (observed[..., None] != torch.arange(states, device=observed.device)) & (observed[..., None] >= 0)
+    return torch.zeros(ruled_out.shape, dtype=dtype, device=observed.device).masked_fill_(ruled_out, -torch.inf)
+
+
+def _indices(variables: Variables, states: States) -> Tensor:
+    if not isinstance(states, Tensor) and (given := np.asarray(states)).dtype.kind in "UO":
+        names, inverse = np.unique(given.astype(str), return_inverse=True)
+        if unknown := [name for name in names.tolist() if name not in variables.states]:
+            raise InputError(f"{variables.name!r} has no state {unknown[0]!r}; it has {', '.join(variables.states)}")
+        return torch.tensor([variables.states.index(name) for name in names])[torch.as_tensor(inverse)]
+    indices = torch.as_tensor(states)
+    if indices.is_floating_point():
+        raise InputError(f"states for {variables.name!r} must be names or whole numbers, not {indices.dtype}")
+    if indices.numel() and (highest := int(indices.max())) >= len(variables.states):
+        raise InputError(f"{variables.name!r} has states 0 to {len(variables.states) - 1}, so {highest} is not one")
+    return indices.long().clamp(min=UNOBSERVED)

@@ -1,0 +1,75 @@
+"""Transitions between neighbouring sites of a chain."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from genofactor.errors import InputError
+
+HALDANE_BETA = 1e7  # base pairs; the CRP paper's decay length
+PRIOR_SUM_TOLERANCE = 1e-3  # admits single precision and rounded decimals, but not counts or logs
+
+
+@dataclass(frozen=True, eq=False)
+class Jump:
+    """The transition "with chance ``redraw``, draw a new state from ``prior``; otherwise stay".
+
+    A step costs O(S) where a table costs O(S²). Both fields are probabilities, not logs.
+
+    Attributes:
+        redraw: ``(..., pairs)`` chances, or one chance for every pair.
+        prior: ``(..., S)`` distribution of the new state. Leading axes are batch axes.
+    """
+
+    redraw: Tensor
+    prior: Tensor
+
+    def __post_init__(self) -> None:
+        prior = torch.as_tensor(self.prior)
+        redraw = self.redraw
+        if not (isinstance(redraw, Tensor) and redraw.is_floating_point()):
+            redraw = torch.as_tensor(redraw, dtype=prior.dtype, device=prior.device)
+        object.__setattr__(self, "prior", prior)
+        object.__setattr__(self, "redraw", torch.atleast_1d(redraw))
+        if prior.ndim == 0 or (prior < 0).any() or not ((prior.sum(-1) - 1).abs() < PRIOR_SUM_TOLERANCE).all():
+            raise InputError("a Jump's prior must be probabilities that sum to 1 over the last axis, not logs")
+
+    @property
+    def shape(self) -> torch.Size:
+        """Shape of the table that this stands for."""
+        states = self.prior.shape[-1]
+        return torch.Size((*torch.broadcast_shapes(self.redraw.shape, (*self.prior.shape[:-1], 1)), states, states))
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.promote_types(self.redraw.dtype, self.prior.dtype)
+
+    @property
+    def device(self) -> torch.device:
+        return self.redraw.device
+
+    def dense(self) -> Tensor:
+        """The same transition as ``(..., pairs, S, S)`` log-potentials, ``[from, to]``."""
+        redraw = self.redraw[..., None, None]
+        stay = torch.eye(self.prior.shape[-1], dtype=self.dtype, device=self.device)
+        return safe_log((1 - redraw) * stay + redraw * self.prior[..., None, None, :])
+
+
+def safe_log(probability: Tensor) -> Tensor:
+    """Logarithm whose gradient at zero is zero rather than NaN."""
+    if not probability.requires_grad:
+        return probability.log()
+    zero = probability == 0
+    return probability.masked_fill(zero, 1).log().masked_fill(zero, -torch.inf)
+
+
+def haldane(gaps: Tensor, prior: Tensor, *, beta: float | Tensor = HALDANE_BETA) -> Jump:
+    """Transition that forgets the state over distance, by Haldane's map function.
+
+    Args:
+        gaps: ``(..., pairs)`` base pairs between neighbouring sites.
+        prior: ``(..., S)`` distribution that a forgotten state is redrawn from.
+        beta: Decay length in base pairs.
+    """
+    return Jump(redraw=-torch.expm1(gaps.to(prior.dtype) * (-2 / beta)), prior=prior)

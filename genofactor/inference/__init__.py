@@ -1,0 +1,1 @@
+"""How a model is answered: engines that know nothing of where the factors came from."""

@@ -1,0 +1,1 @@
+"""Factors put together, fitted, and returning named results."""

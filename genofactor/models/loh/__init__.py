@@ -1,0 +1,1 @@
+"""Loss of heterozygosity in a tumour, called along the genome."""
