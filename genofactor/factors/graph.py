@@ -184,9 +184,9 @@ def _group(name: str, table: Table, scope: tuple[Selection, ...]) -> FactorGroup
     table = as_table(table)
     states = tuple(len(selection.variables.states) for selection in scope)
     given = tuple(table.shape)
-    if isinstance(table, Tensor) and given[-len(scope) :] == states:
-        if table.ndim == len(scope) or all(selection.scalar for selection in scope):
-            table = table.unsqueeze(-len(scope) - 1)
+    no_factor_axis = len(given) == len(scope) or all(selection.scalar for selection in scope)
+    if isinstance(table, Tensor) and no_factor_axis and given[-len(scope) :] == states:
+        table = table.unsqueeze(-len(scope) - 1)
     if tuple(table.shape[-len(scope) - 1 :]) not in ((1, *states), (count, *states)):
         raise InputError(
             f"the table of {name!r} has shape {given}, but its scope needs {states}, shared by all its factors, "
