@@ -1,0 +1,65 @@
+"""Columns of users' tables: finding one by its usual spellings, and turning its text into numbers."""
+
+import re
+import unicodedata
+from collections.abc import Hashable, Iterable
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from genofactor.errors import InputError
+
+Name = TypeVar("Name", bound=Hashable)
+
+CHROM = ("chrom", "chr", "chromosome", "contig", "seqnames", "seqname", "chr_id", "chrom_name")
+POSITION = ("pos", "position", "physical_position", "position_bp", "bp", "maploc", "mapinfo", "location", "coordinate")
+START = ("start", "loc_start", "chrom_start", "start_pos", "start_position", "start_bp", "begin")
+END = ("end", "loc_end", "chrom_end", "end_pos", "end_position", "end_bp", "stop")
+MISSING = ("", ".", "-", "--", "?", "NA", "N/A", "#N/A", "NaN", "null", "None")  # in any letter case
+
+
+def column_key(name: Hashable) -> str:
+    """What two spellings of a name share: ``Tumour.Ref`` and ``tumor_ref`` both give ``tumorref``."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold()).replace("tumour", "tumor")
+
+
+def find_column(columns: Iterable[Name], *spellings: str) -> Name | None:
+    """The column that matches the earliest spelling; two such columns are an error."""
+    keys = [(column_key(column), column) for column in columns]
+    for wanted in map(column_key, spellings):
+        found = [column for key, column in keys if key == wanted]
+        if len(found) > 1:
+            raise InputError(f"the columns {listed(found)} have the same name: rename or remove all but one")
+        if found:
+            return found[0]
+    return None
+
+
+def listed(names: Iterable[object], limit: int = 12) -> str:
+    """Names for a message, cut short where they are many or long."""
+    shown = [repr(str(name)[:40]) for name in names]
+    return ", ".join(shown[:limit]) + (f" and {len(shown) - limit:,} more" if len(shown) > limit else "")
+
+
+def refuse_cells(column: pd.Series, bad: np.ndarray | pd.Series, problem: str) -> None:
+    """Raise for the first cell marked ``bad``, naming its row, or its line where the index is called that."""
+    if bad.any():
+        row = int(np.argmax(bad))
+        where = f"{column.index.name or 'row'} {column.index[row]}, column {column.name!r}"
+        raise InputError(f"{where}: {listed([column.iloc[row]])} {problem}")
+
+
+def to_numbers(column: pd.Series, *, decimal: str = ".") -> np.ndarray:
+    """Float64 values, with NaN where a cell is missing. Any other cell that is no number is an error."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(np.float64, na_value=np.nan)
+    text = column.astype("string").fillna("").str.normalize("NFKC").str.strip().str.replace("−", "-")
+    grouped = text.str.fullmatch(r"[-+]?[1-9]\d{0,2}([, '.])\d{3}(\1\d{3})+")  # 1,234,567 can mean one thing only
+    if grouped.any():
+        mark = text[grouped].iloc[0][-4]
+        text = text.mask(text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+"), text.str.replace(mark, ""))
+    values = pd.to_numeric(text.str.replace(decimal, "."), errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    missing = text.str.casefold().isin([word.casefold() for word in MISSING]).to_numpy()
+    refuse_cells(column, np.isnan(values) & ~missing, "is not a number: write plain digits, or NA where it is missing")
+    return values
