@@ -1,0 +1,95 @@
+"""Each row as one unbroken chain of equal length, which is what whole-tensor operations need."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from genofactor.factors.transitions import Jump, safe_log
+from genofactor.inference.chain.layout import Chains
+from genofactor.inference.semirings import MAX, Semiring
+
+STAY, SAME, MOVE = range(3)  # a Jump's weights: no redraw; ending in the same state either way; redrawn as this state
+
+
+@dataclass(frozen=True, eq=False)
+class Aligned:
+    """Rows in which step ``t`` leads from site ``t`` to site ``t + 1``.
+
+    Where a chain ends, the step is a break: every pair of states scores 0. Padding is held in state 0 between
+    breaks, so it adds nothing to any total.
+
+    Attributes:
+        unary: ``(rows, T, S)`` log-potentials, the start included.
+        linked: ``(rows or 1, T)`` whether a step is a transition and not a break. The last is a break.
+        weights: ``(rows or 1, T or 1, S, S)`` tables, or ``(rows or 1, T, 3, S)`` for a ``Jump``.
+        jump: Which of the two.
+        reverse: Whether the sites run from last to first.
+    """
+
+    unary: Tensor
+    linked: Tensor
+    weights: Tensor
+    jump: bool = False
+    reverse: bool = False
+
+    def reversed(self) -> "Aligned":
+        linked, weights = (steps.flip(1).roll(-1, 1) for steps in (self.linked, self.weights))
+        return replace(self, unary=self.unary.flip(1), linked=linked, weights=weights, reverse=not self.reverse)
+
+    def step(self, semiring: Semiring, belief: Tensor, linked: Tensor, weights: Tensor) -> Tensor:
+        """The message that ``(..., S)`` beliefs send through one slice of ``linked`` and ``weights``."""
+        total = semiring.reduce(belief, -1)[..., None]
+        if self.jump:
+            stay, move = weights[..., SAME if semiring is MAX else STAY, :], weights[..., MOVE, :]
+            moved = semiring.reduce(belief + move, -1)[..., None] if self.reverse else total + move
+            message = semiring.plus(belief + stay, moved)
+        else:
+            message = semiring.reduce(belief[..., None] + (weights.mT if self.reverse else weights), -2)
+        return torch.where(linked[..., None], message, total)
+
+    def tables(self, steps: slice) -> Tensor:
+        """``(rows or 1, steps, S, S)`` log-potentials."""
+        weights = self.weights if self.weights.shape[1] == 1 else self.weights[:, steps]
+        if self.jump:
+            same = torch.eye(weights.shape[-1], dtype=torch.bool, device=weights.device)
+            weights = torch.where(same, weights[..., SAME, None, :], weights[..., MOVE, None, :])
+        return torch.where(self.linked[:, steps, None, None], weights, 0)
+
+    def pieces(self, copies: int = 1) -> list[slice]:
+        """Runs of steps whose tables, in every row, make a tensor of modest size."""
+        rows, sites, states = self.unary.shape
+        size = max(1, working_size(self.unary.device) // (copies * rows * states**2))
+        return [slice(first, first + size) for first in range(0, sites, size)]
+
+
+def working_size(device: torch.device) -> int:
+    """Elements in a temporary tensor: enough to hide the cost of a call, and few enough to fit."""
+    return 2**20 if device.type == "cpu" else 2**26
+
+
+def pinned(like: Tensor) -> Tensor:
+    """``(S,)`` log-potentials that allow state 0 alone."""
+    return torch.eye(1, like.shape[-1], dtype=like.dtype, device=like.device)[0].log()
+
+
+def align(chains: Chains) -> Aligned:
+    rows, sites, states = chains.shape
+    start = chains.start.to(chains.precision)[:, None].expand(rows, len(chains.lengths), states)
+    unary = chains.unary.to(chains.precision).expand(chains.shape).index_add(1, chains.first_sites, start)
+    if chains.ragged:
+        unary = torch.where(chains.real_sites[..., None], unary, pinned(unary))
+
+    def by_site(by_pair: Tensor) -> Tensor:
+        real = chains.real_pairs.view(*chains.real_pairs.shape, *[1] * (by_pair.ndim - 2))
+        by_pair = torch.where(real, by_pair, by_pair.new_zeros(()))
+        return by_pair.new_zeros(len(by_pair), sites, *by_pair.shape[2:]).index_copy(1, chains.left_sites, by_pair)
+
+    linked, transition = by_site(chains.real_pairs), chains.transition
+    if isinstance(transition, Jump):
+        redraw = by_site(transition.redraw.to(chains.precision))[..., None]
+        move = redraw * transition.prior.to(chains.precision)[:, None]
+        weights = torch.stack(torch.broadcast_tensors(1 - redraw, 1 - redraw + move, move), -2)
+        return Aligned(unary, linked, safe_log(weights), jump=True)
+    tables = transition.to(chains.precision)
+    return Aligned(unary, linked, tables if tables.shape[1] == 1 else by_site(tables))

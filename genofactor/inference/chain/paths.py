@@ -1,0 +1,108 @@
+"""Whole paths: their scores, samples and the k best, written once on top of any engine's messages."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from genofactor.factors.observations import indicator
+from genofactor.factors.transitions import Jump, safe_log
+from genofactor.inference.chain.aligned import Aligned, align, working_size
+from genofactor.inference.chain.layout import Chains, Engine
+from genofactor.inference.chain.lowering import require_valid
+from genofactor.inference.semirings import MAX, SUM
+
+RANKING_DECIMALS = 9  # scores are ranked at this precision, so that engines order ties alike
+
+
+@dataclass(frozen=True)
+class Paths:
+    states: Tensor  # (n, rows, T)
+    totals: Tensor  # (n, rows); -inf where there is no such path
+
+
+def score(chains: Chains, paths: Tensor) -> Tensor:
+    """``(n, rows)`` summed log-potentials of ``(n, rows, T)`` paths."""
+    paths = paths.clamp(min=0)
+    before, after = paths[..., chains.left_sites], paths[..., chains.left_sites + 1]
+    states, transition = chains.shape[2], chains.transition
+
+    def pick(table: Tensor, index: Tensor) -> Tensor:
+        """From ``(rows or 1, places or 1, choices)``, by an ``(n, rows, places)`` index."""
+        if table.shape[1] == 1:  # expanding a shared table over the places would expand its gradient too
+            return table[:, 0].expand(*index.shape[:2], -1).gather(-1, index)
+        return table.expand(*index.shape, -1).gather(-1, index[..., None])[..., 0]
+
+    if isinstance(transition, Jump):
+        redraw = transition.redraw
+        steps = safe_log((1 - redraw) * (before == after) + redraw * pick(transition.prior[:, None], after))
+    else:
+        steps = pick(transition.flatten(2), before * states + after)
+    terms = (
+        (pick(chains.unary, paths), chains.real_sites),
+        (pick(chains.start[:, None], paths[..., chains.first_sites]), chains.real_sites[:, chains.first_sites]),
+        (steps, chains.real_pairs),
+    )
+    return torch.stack([torch.where(real, term, 0).sum(-1, dtype=chains.precision) for term, real in terms]).sum(0)
+
+
+def sample(engine: Engine, chains: Chains, count: int, generator: torch.Generator | None) -> Paths:
+    """Draw paths backwards. With Gumbel noise on the beliefs, taking the best state is drawing one."""
+    forward = engine.messages(chains, SUM)
+    require_valid(forward.total)
+    beliefs = forward.table + align(chains).unary
+    at_once = max(1, working_size(beliefs.device) // beliefs.numel())
+    drawn = []
+    for first in range(0, count, at_once):
+        shape = (min(at_once, count - first), *beliefs.shape)
+        uniform = torch.rand(shape, generator=generator, dtype=beliefs.dtype, device=beliefs.device)
+        drawn.append(engine.trace(chains, beliefs - (-uniform.clamp(min=torch.finfo(uniform.dtype).tiny).log()).log()))
+    return Paths(torch.cat(drawn), forward.total.expand(count, -1))
+
+
+def top_k(engine: Engine, chains: Chains, k: int) -> Paths:
+    """The best paths in order, at O(T·S²) each.
+
+    Any other path leaves a better one at some site: it shares all that follows, takes another state there, and
+    comes from the best prefix. Each path found offers such detours at the sites before its own, so no path is
+    offered twice, and the best detour on offer is the next path.
+    """
+    rows, sites, states = chains.shape
+    aligned, forward = align(chains), engine.messages(chains, MAX)
+    require_valid(forward.total)
+    beliefs, device = forward.table + aligned.unary, forward.table.device
+    site, row = torch.arange(sites, device=device), torch.arange(rows, device=device)
+    found, totals = [engine.trace(chains, beliefs[None])[0]], [forward.total]
+    left_at = torch.full((rows,), sites, device=device)
+    offered, detours = beliefs.new_empty(rows, 0), site.new_empty(rows, 0)  # a detour counts (path, site, state)
+    while len(found) < k:
+        losses = _detour_losses(aligned, beliefs, found[-1]).masked_fill(
+            (site >= left_at[:, None])[..., None], torch.inf
+        )
+        offers = (totals[-1][:, None] - losses.flatten(1)).nan_to_num(-torch.inf, neginf=-torch.inf)
+        best = offers.round(decimals=RANKING_DECIMALS).topk(min(k - len(found), sites * states)).indices
+        offered = torch.cat([offered, offers.gather(1, best)], 1)
+        detours = torch.cat([detours, best + (len(found) - 1) * sites * states], 1)
+        order = offered.round(decimals=RANKING_DECIMALS).argsort(dim=1, descending=True, stable=True)[
+            :, : k - len(found)
+        ]
+        offered, detours = offered.gather(1, order), detours.gather(1, order)
+        if (offered[:, 0] == -torch.inf).all():
+            break
+
+        parent, left_at, state = torch.unravel_index(detours[:, 0], (len(found), sites, states))
+        path = torch.stack([found[index][own] for own, index in enumerate(parent.tolist())])
+        path[row, left_at] = state
+        forced = torch.where((site >= left_at[:, None])[..., None], indicator(path, states, beliefs.dtype), beliefs)
+        found.append(engine.trace(chains, forced[None])[0])
+        totals.append(offered[:, 0])
+        offered, detours = offered[:, 1:], detours[:, 1:]
+    return Paths(torch.stack(found), torch.stack(totals))
+
+
+def _detour_losses(aligned: Aligned, beliefs: Tensor, path: Tensor) -> Tensor:
+    """``(rows, T, S)``: the score lost by leaving the path for each state at each site."""
+    following = path.roll(-1, 1)[..., None, None]
+    onward = [aligned.tables(steps).take_along_dim(following[:, steps], -1)[..., 0] for steps in aligned.pieces()]
+    scores = beliefs + torch.cat(onward, 1)
+    return (scores.gather(-1, path[..., None]) - scores).scatter(-1, path[..., None], torch.inf)

@@ -1,0 +1,187 @@
+"""The posterior of a chain."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genofactor.errors import InputError
+from genofactor.factors.graph import FactorGraph, FactorGroup, Table, as_table
+from genofactor.factors.observations import Observations
+from genofactor.factors.variables import Variables
+from genofactor.inference.chain import expectations, gradients, paths, scan
+from genofactor.inference.chain.layout import Chains, Engine
+from genofactor.inference.chain.lowering import lower, pairs_of, require_valid, runs_backwards
+from genofactor.inference.posterior import NO_STATE, Posterior, TopK, require_possible
+
+EngineName = Literal["auto", "numba", "torch"]
+Lengths = Tensor | np.ndarray | Sequence[int] | int
+
+
+def chain(
+    unary: Tensor,
+    transition: Table,
+    lengths: Lengths | None = None,
+    *,
+    start: Tensor | None = None,
+    engine: EngineName = "auto",
+) -> "ChainPosterior":
+    """The posterior of a padded batch of chains. Its variables are named ``z``, and queries can leave that out.
+
+    Args:
+        unary: ``(..., T, S)`` log-potentials.
+        transition: ``(S, S)`` or ``(..., T − 1 or 1, S, S)`` log-potentials, ``[from, to]``, or a ``Jump``.
+        lengths: ``(...)`` real sites in each chain. Padding may hold anything; its states come back as −1 and
+            its marginals as 0.
+        start: ``(..., S)`` log-potentials of the first site.
+        engine: ``numba`` (the default on the CPU) or ``torch`` (any device).
+    """
+    table = as_table(unary)
+    if len(table.shape) < 2 or 0 in table.shape:
+        raise InputError(f"unary must have the axes (..., T, S), none of them empty, not {tuple(table.shape)}")
+    graph = FactorGraph()
+    z = graph.variables("z", table.shape[-2], states=table.shape[-1])
+    graph.add("unary", table, z)
+    graph.add("transition", transition, *z.neighbours)
+    if start is not None:
+        graph.add("start", torch.as_tensor(start)[..., None, :], z.first)
+    return ChainPosterior(graph, {}, lengths=lengths, engine=engine)
+
+
+class ChainPosterior(Posterior):
+    """Exact answers for one array of variables whose factors join neighbours only."""
+
+    def __init__(
+        self,
+        graph: FactorGraph,
+        observations: Observations,
+        *,
+        lengths: Lengths | None = None,
+        engine: EngineName = "auto",
+    ) -> None:
+        super().__init__(graph, observations)
+        self._filled = _filled(lengths, len(graph.select(None)))
+        self._batch, self._chains = self._lower(*observations.values())
+        self._engine = _engine(engine, self._chains)
+
+    @cached_property
+    def log_partition(self) -> Tensor:
+        return self._result(self._log_partition)
+
+    @cached_property
+    def entropy(self) -> Tensor:
+        require_possible(self.log_partition)
+        return self._differentiable(expectations.entropy)
+
+    @cached_property
+    def _log_partition(self) -> Tensor:
+        """Kept in double precision: log-probabilities are small differences of such totals."""
+        total = gradients.log_partition(self._engine, self._chains)
+        require_valid(total)
+        return total
+
+    @cached_property
+    def _site_marginals(self) -> Tensor:
+        with torch.no_grad():
+            found = expectations.marginals(self._engine, self._chains)
+        require_possible(found.total.view(self._batch))
+        if not any(tensor.requires_grad for tensor in self._chains.tensors):
+            self.__dict__.setdefault("_log_partition", found.total)
+        query: gradients.Query = lambda engine, chains: expectations.marginals(engine, chains).sites  # noqa: E731
+        return self._result(gradients.attach(found.sites, query, self._chains))
+
+    @cached_property
+    def _best_path(self) -> Tensor:
+        with torch.no_grad():
+            best = self._engine.best_path(self._chains)
+        return self._paths(paths.Paths(best.states[None], best.total[None]))[0]
+
+    def _map(self, variables: Variables) -> Tensor:
+        return self._best_path
+
+    def _marginals(self, variables: Variables) -> Tensor:
+        return self._site_marginals
+
+    def _factor_marginals(self, group: FactorGroup) -> Tensor:
+        if len(group.scope) == 1:
+            return self._site_marginals[..., group.scope[0].index, :]
+        require_possible(self.log_partition)
+        pairs = self._differentiable(expectations.pair_marginals)[..., pairs_of(group), :, :]
+        return pairs.mT if runs_backwards(group) else pairs
+
+    def _log_prob(self, variables: Variables, observed: Tensor) -> Tensor:
+        total = self._log_partition.view(self._batch)
+        require_possible(total)
+        rows, sites, _ = self._chains.shape
+        batch = _broadcast(self._batch, observed.shape[:-1])
+        labels = observed.expand(*batch, sites).reshape(-1, rows, sites)
+        own_rows = batch[len(batch) - len(self._batch) :] == self._batch
+        if own_rows and not ((labels < 0) & self._chains.real_sites).any():
+            score = paths.score(self._chains, labels)
+        else:
+            score = gradients.log_partition(self._engine, self._lower(*self.observations.values(), observed)[1])
+        difference = score.view(batch) - total.masked_fill(total == -torch.inf, 0)
+        return difference.clamp(max=0).to(self.graph.dtype)
+
+    @torch.no_grad()
+    def _sample(self, variables: Variables, count: int, generator: torch.Generator | None) -> Tensor:
+        return self._paths(paths.sample(self._engine, self._chains, count, generator))
+
+    def _top_k(self, variables: Variables, k: int) -> TopK:
+        total = self._log_partition.detach()
+        with torch.no_grad():
+            best = paths.top_k(self._engine, self._chains, k)
+        log_probs = (best.totals - total.masked_fill(total == -torch.inf, 0)).clamp(max=0)
+        return TopK(self._paths(best), log_probs.view(-1, *self._batch).to(self.graph.dtype))
+
+    def _lower(self, *observed: Tensor) -> tuple[tuple[int, ...], Chains]:
+        batch = _broadcast(self.graph.batch_shape, self._filled.shape, *(each.shape[:-1] for each in observed))
+        return batch, lower(self.graph, observed, self._filled, batch)
+
+    def _differentiable(self, query: gradients.Query) -> Tensor:
+        with torch.no_grad():
+            value = query(self._engine, self._chains)
+        return self._result(gradients.attach(value, query, self._chains))
+
+    def _result(self, by_row: Tensor) -> Tensor:
+        return by_row.reshape((*self._batch, *by_row.shape[1:])).to(self.graph.dtype)
+
+    def _paths(self, found: paths.Paths) -> Tensor:
+        """``(n, ..., T)`` states, with ``NO_STATE`` in padding and where there is no path."""
+        require_valid(found.totals)
+        require_possible(found.totals[0].view(self._batch))
+        states, missing = found.states, found.totals == -torch.inf
+        if self._chains.ragged or missing.any():
+            states = states.masked_fill(missing[..., None] | ~self._chains.real_sites, NO_STATE)
+        return states.reshape(len(states), *self._batch, -1)
+
+
+def _engine(name: EngineName, chains: Chains) -> Engine:
+    if name not in ("auto", "numba", "torch"):
+        raise InputError(f"unknown engine {name!r}: choose auto, numba or torch")
+    if name != "torch" and chains.unary.device.type == "cpu":
+        from genofactor.inference.chain import cpu
+
+        if chains.shape[2] <= cpu.MOST_STATES:
+            return cpu
+    if name == "numba":
+        raise InputError("the numba engine takes CPU tensors with at most 256 states: use engine='torch'")
+    return scan
+
+
+def _filled(lengths: Lengths | None, sites: int) -> np.ndarray:
+    filled = np.asarray(lengths.cpu() if isinstance(lengths, Tensor) else sites if lengths is None else lengths)
+    if filled.dtype.kind not in "iu" or filled.min() < 0 or filled.max() > sites:
+        raise InputError(f"lengths must be whole numbers from 0 to T = {sites}, one for each chain")
+    return filled.astype(np.int64)
+
+
+def _broadcast(*shapes: Sequence[int]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*map(tuple, shapes))
+    except ValueError:
+        listed = " and ".join(str(tuple(shape)) for shape in shapes if shape)
+        raise InputError(f"the batch axes of the factors, lengths and evidence do not broadcast: {listed}") from None
