@@ -1,0 +1,72 @@
+"""The ``genofactor`` command."""
+
+import signal
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from genofactor import __version__
+from genofactor.cli import demo, infer, loh, overlap, svm
+from genofactor.errors import InputError
+
+BAD_INPUT = 2  # exit status, the same as for a bad argument
+
+
+class _OneMessage(TyperGroup):
+    """Turns the errors that users can cause into one line."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # the reader, such as head, has seen enough; typer ends quietly
+        except (InputError, OSError) as error:
+            message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+            typer.echo(f"Error: {message}", err=True)
+            raise typer.Exit(BAD_INPUT) from None
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"genofactor {__version__}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=_OneMessage,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # plain help prints in half the time
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+
+
+@app.callback()
+def genofactor(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Factor-graph models for genomics: LOH calling, copy-number classification and clone overlap."""
+
+
+simulate = typer.Typer(no_args_is_help=True, help="Write simulated inputs with their truth.")
+simulate.command("loh")(loh.simulate)
+simulate.command("cgh")(svm.simulate)
+simulate.command("clones")(overlap.simulate)
+
+app.command()(demo.demo)
+app.command()(infer.infer)
+app.add_typer(loh.app, name="loh")
+app.add_typer(svm.app, name="svm")
+app.add_typer(overlap.app, name="overlap")
+app.add_typer(simulate, name="simulate")
+
+
+def main() -> None:
+    # A scheduler's SIGTERM then unwinds as Ctrl-C does, and no scratch folder stays behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    app(prog_name="genofactor")

@@ -1,0 +1,46 @@
+"""A file's bytes, unpacked and within a size limit."""
+
+import gzip
+import json
+import zlib
+from pathlib import Path
+
+from genofactor.errors import InputError
+
+MAX_BYTES = 2 * 1024**3  # unpacked; a pair table of 50 million sites
+MAX_EXPANSION = 250  # tables shrink up to about 100 times, a sparse 0/1 matrix included; one repeated byte 1,000
+CHUNK_BYTES = 1 << 24
+
+
+def read_bytes(path: Path, *, limit: int = MAX_BYTES) -> bytes:
+    """The content of a plain or gzip file, or of a pipe. A cut, damaged or oversized one is an error."""
+    too_large = InputError(f"{path}: it holds more than the limit of {limit / 1024**2:,.0f} MB: split or thin it")
+    size = path.stat().st_size
+    if size > limit:
+        raise too_large
+    chunks: list[bytes] = []
+    with path.open("rb") as raw:
+        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        try:
+            while chunk := stream.read(CHUNK_BYTES):
+                chunks.append(chunk)
+                unpacked = sum(map(len, chunks))
+                if unpacked > limit:
+                    raise too_large
+                if size and unpacked > 16 * CHUNK_BYTES and unpacked > MAX_EXPANSION * raw.tell():
+                    raise InputError(
+                        f"{path}: it expands over {MAX_EXPANSION} times: if that is right, unpack it first"
+                    )
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(f"{path}: the file is truncated or damaged ({error}): copy it again") from None
+    return b"".join(chunks)
+
+
+def read_utf8(path: Path) -> bytes:
+    """A text file as UTF-8 with ``\\n`` line ends. A byte that is no text becomes U+FFFD."""
+    data = read_bytes(path)
+    if not data.isascii() or b"\0" in data:
+        data = data.decode(json.detect_encoding(data), errors="replace").encode()
+    if b"\0" in data:
+        raise InputError(f"{path}: this is not a text file: save a workbook as CSV, and unpack any archive but gzip")
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
