@@ -7,6 +7,7 @@ from genofactor.errors import InputError
 
 SAMPLES = ("normal", "tumor")
 ALLELES = ("ref", "alt")
+POPULATION_AF = ("population_af", "pop_af", "population_frequency", "gnomad_af", "pfb")
 
 # A sample's column is one of its prefixes and then one of a measure's suffixes. File1R and so on are snp-pileup's.
 _PREFIXES = {"tumor": ("tumor", "t", "file2"), "normal": ("normal", "n", "file1", "germline", "blood", "control")}
@@ -35,7 +36,7 @@ def pair_columns(
         "pos": find_column(columns, *POSITION, *START),
         "tumor_cn": find_column(columns, "total_cn"),
         "logr": find_column(columns, *_SUFFIXES["_logr"]),
-        "population_af": find_column(columns, "population_af", "pop_af", "population_frequency", "gnomad_af", "pfb"),
+        "population_af": find_column(columns, *POPULATION_AF),
     }
     roles = {role: column for role, column in found.items() if column is not None} | tumors | normals
     needed = [

@@ -3,6 +3,7 @@
 import gzip
 import json
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from genofactor.errors import InputError
@@ -12,28 +13,28 @@ MAX_EXPANSION = 250  # tables shrink up to about 100 times, a sparse 0/1 matrix 
 CHUNK_BYTES = 1 << 24
 
 
-def read_bytes(path: Path, *, limit: int = MAX_BYTES) -> bytes:
-    """The content of a plain or gzip file, or of a pipe. A cut, damaged or oversized one is an error."""
-    too_large = InputError(f"{path}: it holds more than the limit of {limit / 1024**2:,.0f} MB: split or thin it")
-    size = path.stat().st_size
-    if size > limit:
-        raise too_large
-    chunks: list[bytes] = []
+def read_chunks(path: Path, *, limit: int = MAX_BYTES) -> Iterator[bytes]:
+    """The content of a plain or gzip file, or of a pipe, in pieces. A cut, damaged or oversized one is an error."""
+    size, unpacked = path.stat().st_size, 0
     with path.open("rb") as raw:
         stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         try:
             while chunk := stream.read(CHUNK_BYTES):
-                chunks.append(chunk)
-                unpacked = sum(map(len, chunks))
-                if unpacked > limit:
-                    raise too_large
+                unpacked += len(chunk)
+                if max(size, unpacked) > limit:
+                    raise InputError(f"{path}: it holds more than the limit of {limit >> 20:,} MB: split or thin it")
                 if size and unpacked > 16 * CHUNK_BYTES and unpacked > MAX_EXPANSION * raw.tell():
                     raise InputError(
                         f"{path}: it expands over {MAX_EXPANSION} times: if that is right, unpack it first"
                     )
+                yield chunk
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{path}: the file is truncated or damaged ({error}): copy it again") from None
-    return b"".join(chunks)
+
+
+def read_bytes(path: Path, *, limit: int = MAX_BYTES) -> bytes:
+    """All of ``read_chunks``."""
+    return b"".join(read_chunks(path, limit=limit))
 
 
 def read_utf8(path: Path) -> bytes:

@@ -35,6 +35,9 @@ def head_lines(data: bytes) -> list[str]:
 def find_layout(lines: list[str], header: bool | None) -> Layout:
     """The layout that the first lines of a file show; ``header`` is as for ``read_table``."""
     content = {number: line for number, line in enumerate(lines) if _is_content(line)}
+    # Illumina's files keep their table below a [Data] line.
+    section = next((number for number in list(content)[:-1] if content[number].startswith("[Data]")), -1)
+    content = {number: line for number, line in content.items() if number > section}
     separator = _separator(list(content.values()))
     rows = {number: split(line, separator) for number, line in content.items()}
     width = _usual([len(row) for row in rows.values()])[0]

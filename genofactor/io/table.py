@@ -65,7 +65,7 @@ class Table:
 
     def texts(self, columns: Sequence[str]) -> pd.DataFrame:
         """As ``text``, for several columns in one pass."""
-        frame = self._parse(columns, dtype="category", na_filter=False)
+        frame = self._parse(columns, dtype=object, na_filter=False)
         with naming(self.path):
             return pd.DataFrame({column: _tidied(frame[column]) for column in columns})
 
@@ -77,7 +77,7 @@ class Table:
         with suppress(ValueError):  # a cell that the fast parser does not know gets a closer look
             return self._parse(columns, dtype=dtype, na_values=MISSING, decimal=decimal).to_numpy(copy=True)
         with naming(self.path):
-            cells = self._parse(columns, dtype="category", na_filter=False)
+            cells = self._parse(columns, dtype=object, na_filter=False)
             return np.stack([to_numbers(cells[column], decimal=decimal) for column in columns], axis=1, dtype=dtype)
 
     def is_numeric(self, columns: Sequence[str]) -> list[bool]:
@@ -170,7 +170,7 @@ def _rows_only(data: bytes, above: list[str], separator: str) -> bytes:
 
 
 def _tidied(cells: pd.Series) -> pd.Series:
-    written, codes = cells.cat.categories.astype(str), cells.cat.codes.to_numpy()
+    codes, written = pd.factorize(cells)
     refuse_cells(cells, written.str.contains("\ufffd")[codes], "is not UTF-8 text: save the file as UTF-8")
     merged, names = pd.factorize(written.str.strip().str.replace(f"^'(?={_FORMULA})", "", regex=True))
     return pd.Series(pd.Categorical.from_codes(merged[codes], names), index=cells.index)

@@ -149,3 +149,12 @@ def test_any_text_is_read_or_refused(tmp_path_factory, content, header):
         assert len(table.texts(table.columns)) == len(table.numbers(table.columns)) == len(table)
     except InputError as error:
         assert "table.txt" in str(error)
+
+
+def test_names_that_all_look_like_numbers_stay_text(tmp_path):
+    assert table_of(tmp_path, "name,x\n007,1\n7,1\n1.10,1\n1e3,1\n").text("name").tolist() == [
+        "007",
+        "7",
+        "1.10",
+        "1e3",
+    ]

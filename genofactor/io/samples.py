@@ -1,0 +1,59 @@
+"""Which of a file's samples is the tumour and which the normal."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from genofactor.columns import listed
+from genofactor.errors import InputError
+
+_WORDS = {"tumor": r"(?<![a-z])tumou?r(?![a-z])", "normal": r"(?<![a-z])(normal|germline|blood)(?![a-z])"}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the user said about the samples."""
+
+    tumor: str | None = None
+    normal: str | None = None
+    tumor_only: bool = False
+
+
+@dataclass(frozen=True)
+class Sites:
+    """What a reader found: a pair table with its standard column names, and whose data it holds, by role."""
+
+    frame: pd.DataFrame
+    samples: Mapping[str, str]
+    skipped: Counter[str] = field(default_factory=Counter)
+
+
+def choose_samples(names: Sequence[str], wanted: Wanted, declared: Mapping[str, str]) -> dict[str, str]:
+    """Sample names by role: the user's choice, else what the file ``declared``, else what the names say.
+
+    The order of the samples is never taken as a sign, because callers differ in it.
+    """
+    given = {role: name for role, name in [("tumor", wanted.tumor), ("normal", wanted.normal)] if name}
+    for role, name in given.items():
+        if name not in names:
+            raise InputError(f"there is no sample {name!r}: choose --{role} from {listed(names)}")
+    if len(names) == 1 and not wanted.normal:
+        return {"tumor": names[0]}
+    for role, word in _WORDS.items():
+        free = [name for name in names if name not in given.values()]
+        found = [declared[role]] if declared.get(role) in free else [n for n in free if re.search(word, n.lower())]
+        if len(found) == 1:
+            given.setdefault(role, found[0])
+    if len(names) == 2 and len(given) == 1:
+        given |= {role: name for role in _WORDS.keys() - given.keys() for name in set(names) - set(given.values())}
+    if wanted.tumor_only:
+        given.pop("normal", None)
+    if "tumor" not in given or len(given) < (1 if wanted.tumor_only else 2):
+        raise InputError(
+            f"nothing says which of the samples {listed(names)} is the tumour and which its normal: "
+            "give --tumor, and --normal or --tumor-only"
+        )
+    return given
