@@ -176,7 +176,9 @@ def _tidied(cells: pd.Series) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(merged[codes], names), index=cells.index)
 
 
-def write_table(frame: pd.DataFrame, path: Path, *, header: bool = True, decimals: int | None = None) -> None:
+def write_table(
+    frame: pd.DataFrame, path: Path, *, header: bool = True, decimals: int | None = None, append: bool = False
+) -> None:
     """Write tab-separated text, or commas for ``.csv``, gzipped for ``.gz``; equal frames give equal bytes.
 
     Truth values become 0 and 1, and missing values NA. Text that a spreadsheet would run as a formula gets a leading
@@ -197,7 +199,8 @@ def write_table(frame: pd.DataFrame, path: Path, *, header: bool = True, decimal
         except duckdb.IOException as error:
             raise OSError(str(error)) from None
         # Level 1 is several times faster than the default, for a file a fifth larger.
-        opened = gzip.GzipFile(path, "wb", compresslevel=1, mtime=0) if path.suffix == ".gz" else path.open("wb")
+        mode = "ab" if append else "wb"
+        opened = gzip.GzipFile(path, mode, compresslevel=1, mtime=0) if path.suffix == ".gz" else path.open(mode)
         with opened as target, rows.open("rb") as source:
             target.write(names.getvalue().encode() if header else b"")
             shutil.copyfileobj(source, target)
