@@ -106,7 +106,7 @@ def _transition(chains: Chains, ring: Any) -> Any:
     table = _array(transition.double())
     if isinstance(ring, kernels.Scaled):
         table = np.exp(np.where(table < kernels.LARGEST_TRANSITION, table, np.nan))
-    return kernels.Shared(np.ascontiguousarray(np.concatenate([table, table.swapaxes(2, 3)], axis=1)))
+    return kernels.Shared(table, table.swapaxes(2, 3).copy())
 
 
 def _array(tensor: Tensor) -> np.ndarray:

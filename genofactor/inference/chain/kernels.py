@@ -23,6 +23,9 @@ SCALED_DRIFT = 1e20
 SMALLEST_MESSAGE = 1e-100
 LARGEST_TRANSITION = 50.0  # nats
 LOG_DRIFT = 256.0  # nats; keeps rounding well below TIE
+BLOCK = 64  # sites whose potentials are exponentiated together
+FULL_REGISTER = (0,) * 8
+PACKED_STATES = 4  # up to here, packing a site's pointers into one word pays
 
 
 class MaxPlus(NamedTuple):
@@ -38,7 +41,8 @@ class LogSum(NamedTuple):
 
 
 class Shared(NamedTuple):
-    tables: np.ndarray  # (rows, 2, S, S): the table and its transpose, already in the semiring's terms
+    tables: np.ndarray  # (rows, 1, S, S), already in the semiring's terms
+    transposed: np.ndarray
 
 
 class PerPair(NamedTuple):
@@ -132,46 +136,55 @@ def _by_kind(**versions: Any) -> Any:
 
 
 @inlined
-def _shared_row(ring: Any, transition: Shared, row: int, pair: int, state: int, reverse: bool, like: Any) -> Any:
-    return load(transition.tables, (2 * row + reverse) * simd.width(like) + state, like)
+def _shared_row(ring: Any, transition: Shared, row: int, pair: int, state: int, like: Any) -> Any:
+    return load(transition.tables, row * simd.width(like) + state, like)
 
 
 @inlined
-def _pair_row(ring: Any, transition: PerPair, row: int, pair: int, state: int, reverse: bool, like: Any) -> Any:
-    tables = transition.tables
-    top = (row * tables.shape[1] + pair) * simd.width(like)
-    logs = simd.load_column(tables, top, state, like) if reverse else load(tables, top + state, like)
-    if _is(ring, Scaled):
-        return if_less(logs, LARGEST_TRANSITION, simd.exp(logs), math.nan)
-    return logs
+def _pair_row(ring: Any, transition: PerPair, row: int, pair: int, state: int, like: Any) -> Any:
+    logs = load(transition.tables, (row * transition.tables.shape[1] + pair) * simd.width(like) + state, like)
+    return if_less(logs, LARGEST_TRANSITION, simd.exp(logs), math.nan) if _is(ring, Scaled) else logs
 
 
 _row = _by_kind(Shared=_shared_row, PerPair=_pair_row)
 
 
 @inlined
-def _table_step(ring: Any, transition: Any, row: int, pair: int, belief: Any, reverse: bool) -> Any:
+def _sum_rows(ring: Any, transition: Any, row: int, pair: int, belief: Any) -> Any:
     weights = simd.spill(belief)
-    message = _times(ring, _row(ring, transition, row, pair, 0, reverse, belief), weights[0])
+    message = _times(ring, _row(ring, transition, row, pair, 0, belief), weights[0])
     for state in range(1, simd.width(belief)):
-        term = _times(ring, _row(ring, transition, row, pair, state, reverse, belief), weights[state])
+        term = _times(ring, _row(ring, transition, row, pair, state, belief), weights[state])
         message = message + term if _is(ring, Scaled) else maximum(message, term)
     if _is(ring, LogSum):  # sum around the peak just found, for one log per state and not one per term
         peak = if_less(-math.inf, message, message, 0.0)
         summed = simd.full_like(belief, 0.0)
         for state in range(simd.width(belief)):
-            summed = summed + simd.exp(
-                _row(ring, transition, row, pair, state, reverse, belief) + weights[state] - peak
-            )
+            summed = summed + simd.exp(_row(ring, transition, row, pair, state, belief) + weights[state] - peak)
         return peak + simd.log(summed)
     return message
+
+
+@inlined
+def _shared_step(ring: Any, transition: Shared, row: int, pair: int, belief: Any, reverse: bool) -> Any:
+    return _sum_rows(ring, Shared(transition.transposed, transition.tables) if reverse else transition, row, 0, belief)
+
+
+@inlined
+def _pair_step(ring: Any, transition: PerPair, row: int, pair: int, belief: Any, reverse: bool) -> Any:
+    if not reverse:
+        return _sum_rows(ring, transition, row, pair, belief)
+    message = simd.spill(belief)
+    for state in range(simd.width(belief) - 1, -1, -1):  # downwards, like the sweep, so that memory is prefetched
+        message[state] = _total(ring, _times(ring, _pair_row(ring, transition, row, pair, state, belief), belief))
+    return load(message, 0, belief)
 
 
 @inlined
 def _table_pointers(ring: Any, transition: Any, row: int, pair: int, belief: Any, message: Any, states: Any) -> Any:
     weights, good_enough, pointers = simd.spill(belief), message - TIE, simd.full_like(belief, 0.0)
     for state in range(simd.width(belief) - 1, -1, -1):
-        term = _row(ring, transition, row, pair, state, False, belief) + weights[state]
+        term = _row(ring, transition, row, pair, state, belief) + weights[state]
         pointers = if_less(term, good_enough, pointers, state)
     return pointers
 
@@ -206,7 +219,7 @@ def _jump_pointers(ring: Any, transition: Jumps, row: int, pair: int, belief: An
 def _pair_sum(ring: Any, transition: PerPair, row: int, pair: int, summed: Any) -> Any:
     if not _is(ring, Scaled):
         for state in range(simd.width(summed)):
-            summed = summed + _pair_row(ring, transition, row, pair, state, False, summed)
+            summed = summed + _pair_row(ring, transition, row, pair, state, summed)
     return summed
 
 
@@ -215,7 +228,7 @@ def _checked_already(ring: Any, transition: Any, row: int, pair: int, summed: An
     return summed
 
 
-_step = _by_kind(Shared=_table_step, PerPair=_table_step, Jumps=_jump_step)
+_step = _by_kind(Shared=_shared_step, PerPair=_pair_step, Jumps=_jump_step)
 _pointers = _by_kind(Shared=_table_pointers, PerPair=_table_pointers, Jumps=_jump_pointers)
 _add_to_checksum = _by_kind(Shared=_checked_already, PerPair=_pair_sum, Jumps=_checked_already)
 
@@ -254,7 +267,7 @@ def _sweep(
     opening = load(start, span.row % len(start), states)
     message = belief = simd.full_like(states, 1.0 if _is(ring, Scaled) else 0.0)
     checksum = simd.full_like(states, 0.0)  # turns NaN or +inf if any potential is; a max would hide that
-    log_scale = 0.0
+    log_scale, block = 0.0, simd.stack_rows(BLOCK, states)
     for visited in range(span.length):
         site = span.length - 1 - visited if reverse else visited
         previous = belief
@@ -265,15 +278,14 @@ def _sweep(
             if pointers is not None:
                 store(pointers, site - 1, _pointers(ring, transition, row, pair, belief, message, states))
 
-        local = load(unary, first_site + site, states)
-        if site == 0:
-            local = local + opening
         if _is(ring, Scaled):
             if not simd.lane_min(message) > SMALLEST_MESSAGE:
                 return math.nan
-            shift = lane_max(local)
-            local, log_scale = simd.exp(local - shift), log_scale + shift
+            if visited == 0 or site % BLOCK == (BLOCK - 1 if reverse else 0):
+                log_scale += _exponentiate(unary, first_site, opening, site - site % BLOCK, span.length, block)
+            local = load(block, site % BLOCK, states)
         else:
+            local = _local(unary, first_site, opening, site)
             checksum = checksum + local
         belief = _times(ring, message, local)
 
@@ -301,10 +313,34 @@ def _sweep(
 
 
 @inlined
+def _local(unary: np.ndarray, first_site: int, opening: Any, site: int) -> Any:
+    local = load(unary, first_site + site, opening)
+    return local + opening if site == 0 else local
+
+
+@inlined
+def _exponentiate(unary: np.ndarray, first_site: int, opening: Any, begin: int, length: int, block: Any) -> float:
+    """Fill a block with potentials over each site's largest, and return the summed logs of those.
+
+    The exponentials run across sites, so they fill whole registers however few the states.
+    """
+    count, shifts = min(BLOCK, length - begin), 0.0
+    for offset in range(count):
+        local = _local(unary, first_site, opening, begin + offset)
+        shift = lane_max(local)
+        store(block, offset, local - shift)
+        shifts += shift
+    register = simd.lane_numbers(FULL_REGISTER)
+    for part in range(-(-count * simd.width(opening) // len(FULL_REGISTER))):
+        store(block, part, simd.exp(load(block, part, register)))
+    return shifts
+
+
+@inlined
 def _count(ring: Any, transition: Any, row: int, pair: int, left: Any, right: Any, counts: Any, slot: int) -> None:
     weights = simd.spill(left)
     for state in range(simd.width(left)):
-        joint = _times(ring, _times(ring, _row(ring, transition, row, pair, state, False, left), right), weights[state])
+        joint = _times(ring, _times(ring, _row(ring, transition, row, pair, state, left), right), weights[state])
         cell = slot * simd.width(left) + state
         store(counts, cell, load(counts, cell, left) + _probability(ring, joint))
 
@@ -320,11 +356,19 @@ def _sites(output: np.ndarray, span: Span) -> np.ndarray:
 
 
 @inlined
-def _follow(pointers: np.ndarray, path: np.ndarray) -> None:
-    state = np.uint8(0)
+def _follow(pointers: np.ndarray, path: np.ndarray, states: Any) -> None:
+    count, state = simd.width(states), 0
     for site in range(len(path) - 1, -1, -1):
-        state = pointers[np.uint64(site), state]
-        path[np.uint64(site)] = state
+        at = np.uint64(site)
+        if count <= PACKED_STATES:
+            # Each pointer is the shift that finds the next one, so a step waits for a shift and not for a load.
+            packed = 0
+            for each in range(count):
+                packed |= pointers[at, each] << (8 * each + 3)
+            state = packed >> (state & 63)
+            path[at] = (state & 63) >> 3
+        else:
+            state = path[at] = pointers[at, np.uint64(state)]
 
 
 # Entry points. Each handles the chains listed in `chosen`, and `lanes` is a tuple of length S.
@@ -392,7 +436,7 @@ def best_paths(
         pointers = _sites(scratch, span)
         total[chain] = _sweep(ring, states, inputs, span, False, None, pointers, None, None)
         if math.isfinite(total[chain]):
-            _follow(pointers, _sites(out, span))
+            _follow(pointers, _sites(out, span), states)
 
 
 @kernel
@@ -411,4 +455,4 @@ def traces(
             message = _step(ring, transition, row, pair, belief, False)
             store(pointers, site, _pointers(ring, transition, row, pair, belief, message, states))
         store(pointers, last, simd.full_like(states, _best_state(load(own, last, states), states)))
-        _follow(pointers, _sites(out, span))
+        _follow(pointers, _sites(out, span), states)

@@ -152,12 +152,21 @@ def spill(_: Any, vector: Any) -> Any:
     return types.CPointer(types.f8)(vector), generate
 
 
+@intrinsic
+def stack_rows(_: Any, count: Any, like: Any) -> Any:
+    """Room on the stack for a constant number of vectors."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        return cgutils.alloca_once(builder, DOUBLE, size=count.literal_value * like.width)
+
+    return types.CPointer(types.f8)(count, like), generate
+
+
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
-
-
-def _to_doubles(builder: Any, value: Any) -> Any:
-    return value if value.type.element == DOUBLE else builder.fpext(value, ir.VectorType(DOUBLE, value.type.count))
+    data = array if isinstance(kind, types.CPointer) else context.make_array(kind)(context, builder, array).data
+    return builder.gep(data, [offset])
 
 
 @intrinsic
@@ -167,24 +176,10 @@ def load(_: Any, array: Any, row: Any, like: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         address = _address(context, builder, array, values[0], builder.mul(values[1], INT64(like.width)))
         stored = ir.VectorType(context.get_data_type(array.dtype), like.width)
-        return _to_doubles(builder, builder.load(builder.bitcast(address, stored.as_pointer()), align=1))
+        value = builder.load(builder.bitcast(address, stored.as_pointer()), align=1)
+        return value if stored.element == DOUBLE else builder.fpext(value, ir.VectorType(DOUBLE, like.width))
 
     return like(array, types.int64, like), generate
-
-
-@intrinsic
-def load_column(_: Any, array: Any, row: Any, column: Any, like: Any) -> Any:
-    """One column of the square table that begins at row ``row``."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        top = builder.add(builder.mul(values[1], INT64(like.width)), values[2])
-        vector = ir.VectorType(context.get_data_type(array.dtype), like.width)(ir.Undefined)
-        for lane in range(like.width):
-            address = _address(context, builder, array, values[0], builder.add(top, INT64(lane * like.width)))
-            vector = builder.insert_element(vector, builder.load(address), INT32(lane))
-        return _to_doubles(builder, vector)
-
-    return like(array, types.int64, types.int64, like), generate
 
 
 @intrinsic
