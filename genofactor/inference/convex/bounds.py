@@ -1,0 +1,90 @@
+"""Bounds on the optimum from a solver's state: a feasible point above it, and weak duality below it."""
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+from torch import Tensor
+
+from genofactor.factors.penalties import L1, Budgets, FusedLasso, Fusion
+from genofactor.inference.convex.problem import Problem
+from genofactor.inference.convex.steps import State, spread
+
+LOG_WEIGHT_RANGE = 20.0  # the best TV multiplier is sought this many e-folds below the one that flattens everything
+
+
+def feasible(problem: Problem, state: State) -> Tensor:
+    """``(batch, p)`` weights inside the budgets. A dualised TV budget is met by leaning on the chromosome means."""
+    penalty, w = problem.penalty, state.w
+    if state.tension is None or not isinstance(penalty, Budgets):
+        return w
+    bounds = penalty.variation.bounds(w.shape[-1])
+    chromosome = torch.as_tensor(np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)), device=w.device)
+    means = w.new_zeros(len(w), len(bounds) - 1).index_add(1, chromosome, w) / w.new_tensor(np.diff(bounds))
+    kept = (penalty.fusion / penalty.variation.value(w)[:, None]).nan_to_num(1.0).clamp(max=1)
+    return means[:, chromosome].lerp(w, kept)
+
+
+def lower_bound(problem: Problem, state: State, margins: Tensor) -> Tensor:
+    """``(batch,)`` the least that the penalty plus the loss's tangents can be."""
+    dual_step = state.eta * state.balance
+    pulls, touching = state.pulls, margins
+    if state.tension is not None or problem.risk.curvature is None:  # averaged pulls belong to no known margins
+        pulls = problem.risk.ascend(state.pulls, margins, dual_step, problem.weights)
+        touching = margins + (pulls - state.pulls) / dual_step
+    weights = problem.weights * _class_balance(problem, problem.weights * pulls)
+    weights = weights * problem.risk.tangent_scale(weights * pulls)
+    offset = (weights * problem.risk.offsets(pulls, touching)).sum(-1, keepdim=True)
+    drive = -problem.gradients(weights * pulls)[0]
+    penalty = problem.penalty
+    if isinstance(penalty, Budgets):
+        return (offset - _budget_support(penalty, drive, state.tension))[:, 0]
+    if isinstance(penalty, FusedLasso) and torch.as_tensor(penalty.l1 + penalty.ridge).all():
+        return _fused_lasso_bound(penalty, offset, drive, state.tension)[:, 0]
+    return offset[:, 0] + _estimated_minimum(problem, state, drive)
+
+
+def _class_balance(problem: Problem, forces: Tensor) -> Tensor | float:
+    """Factors that weaken the stronger class until no intercept can gain. A loss ≥ 0 stays above weakened tangents."""
+    if not problem.fit_intercept:
+        return 1.0
+    up = forces * problem.signs > 0
+    upward, downward = ((forces.abs() * side).sum(-1, keepdim=True) for side in (up, ~up))
+    return torch.where(up, downward / upward, upward / downward).nan_to_num(1.0).clamp(max=1)
+
+
+def _budget_support(budgets: Budgets, drive: Tensor, tension: Tensor | None) -> Tensor:
+    """At least the largest ``drive·w`` inside the budgets: ``μv + λ·‖TVprox_v(drive)‖∞`` for any v ≥ 0."""
+    if tension is not None:
+        return budgets.fusion * _largest(tension) + budgets.l1 * _largest(drive - spread(tension))
+    l1, fusion = (
+        torch.as_tensor(budget).expand(len(drive), 1)[:, 0].tolist() for budget in (budgets.l1, budgets.fusion)
+    )
+    return drive.new_tensor([[_tightest(budgets.variation, *row)] for row in zip(drive, l1, fusion, strict=True)])
+
+
+def _tightest(variation: Fusion, drive: Tensor, l1: float, fusion: float) -> float:
+    def support(weight: float) -> float:
+        return fusion * weight + l1 * float(variation.prox(drive, weight).abs().max())
+
+    flat = float(drive.abs().sum())
+    # A slight tilt leads the search off the plateau of high weights that a zero TV budget leaves.
+    best = minimize_scalar(lambda x: support(flat * np.exp(x)) * (1 + 1e-9 * x), bounds=(-LOG_WEIGHT_RANGE, 0))
+    return support(flat * np.exp(best.x))
+
+
+def _fused_lasso_bound(penalty: FusedLasso, offset: Tensor, drive: Tensor, tension: Tensor | None) -> Tensor:
+    """The better of paying the ridge for the drive that L1 and TV cannot absorb, and scaling it until they can."""
+    left = penalty.variation.prox(drive, 1.0) if tension is None else drive - spread(tension)
+    paid = offset - L1(penalty.l1).prox(left, 1.0).square().sum(-1, keepdim=True) / (2 * penalty.ridge)
+    return torch.fmax(paid, offset * (penalty.l1 / _largest(left)).clamp(max=1))
+
+
+def _estimated_minimum(problem: Problem, state: State, drive: Tensor) -> Tensor:
+    """The least ``penalty(w) − drive·w`` within ``‖w‖`` of the present weights: all that a bare ``prox`` can show."""
+    step = state.eta / state.balance
+    w = problem.penalty.prox(state.w + step * drive, step)
+    return problem.penalty.value(w) - (drive * w).sum(-1) - ((w - state.w) / step).norm(dim=-1) * w.norm(dim=-1)
+
+
+def _largest(values: Tensor) -> Tensor:
+    return values.abs().amax(-1, keepdim=True)

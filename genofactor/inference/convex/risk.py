@@ -1,0 +1,85 @@
+"""What the step rules need to know of a loss, all found from its definition by autograd.
+
+A sample's *pull* is minus the slope of its loss: the relaxed α of the hinge, between 0 and 1.
+"""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from genofactor.errors import InputError
+from genofactor.factors.losses import Loss, hinge
+from genofactor.factors.penalties import water_level
+
+PROBED_MARGIN = 16.0  # curvature is measured between minus and plus this
+PROBED_POINTS = 4096
+MAX_CURVATURE = 16.0  # a sharper bend counts as a kink: gradient steps short enough for it would crawl
+SECTIONS, SEARCHES = 8, 5  # the root search narrows its bracket 8⁵-fold in five calls of the loss
+
+
+class Risk:
+    """The weighted sum of a convex loss. Margins, pulls and weights are ``(batch, n)``."""
+
+    def __init__(self, loss: Loss) -> None:
+        self.loss = loss
+
+    def total(self, margins: Tensor, weights: Tensor) -> Tensor:
+        return (weights * self.loss(margins)).sum(-1)
+
+    def pull(self, margins: Tensor) -> Tensor:
+        with torch.enable_grad():
+            margins = margins.detach().requires_grad_()
+            return -torch.autograd.grad(self.loss(margins).sum(), margins)[0]
+
+    @cached_property
+    def curvature(self) -> float | None:
+        """The largest second derivative, or ``None`` for a loss with a kink."""
+        margins = torch.linspace(-PROBED_MARGIN, PROBED_MARGIN, PROBED_POINTS, dtype=torch.float64)
+        losses = self.loss(margins.clone().requires_grad_())
+        if not (isinstance(losses, Tensor) and losses.shape == margins.shape and losses.requires_grad):
+            raise InputError("a loss must map a tensor of margins to a loss for each, in torch operations")
+        bend = float((self.pull(margins).diff() / margins.diff()).abs().max())
+        return bend if 0 < bend <= MAX_CURVATURE else None
+
+    def ascend(self, pulls: Tensor, margins: Tensor, step: Tensor, weights: Tensor) -> Tensor:
+        """The dual step: the pull a that the loss has at ``margins + (a − pulls)/step``."""
+        if self.loss is hinge:
+            return torch.addcmul(pulls, step, 1 - margins).clamp_(0, 1)
+        base = (margins - pulls / step)[..., None]
+        low, width = torch.zeros_like(base), self.pull(base)
+        fractions = torch.arange(1, SECTIONS + 1, device=base.device, dtype=base.dtype) / SECTIONS
+        for _ in range(SEARCHES):
+            tried = low + width * fractions
+            short = ((self.pull(base + tried / step[..., None]) - tried) * width > 0).sum(-1, keepdim=True)
+            width = width / SECTIONS
+            low = low + width * short
+        return (low + width / 2)[..., 0]
+
+    def offsets(self, pulls: Tensor, margins: Tensor) -> Tensor:
+        """Where the tangents of slope ``−pulls``, touching at ``margins``, cross margin zero."""
+        return self.loss(margins) + pulls * margins
+
+    def tangent_scale(self, forces: Tensor) -> Tensor | float:
+        """The factor that keeps tangents under the risk once their weighted pulls have been cut to ``forces``."""
+        return 1.0
+
+
+class WorstMargin(Risk):
+    """Minus the smallest margin: what is left to minimise once the hinge loss is zero. Weights are 0 or 1."""
+
+    def __init__(self) -> None:
+        super().__init__(hinge)
+
+    def total(self, margins: Tensor, weights: Tensor) -> Tensor:
+        return -margins.masked_fill(weights == 0, torch.inf).amin(-1)
+
+    def ascend(self, pulls: Tensor, margins: Tensor, step: Tensor, weights: Tensor) -> Tensor:
+        raised = (pulls - step * margins).masked_fill(weights == 0, -torch.inf)
+        return (raised - water_level(raised, 1.0)).relu()
+
+    def offsets(self, pulls: Tensor, margins: Tensor) -> Tensor:
+        return torch.zeros_like(pulls)
+
+    def tangent_scale(self, forces: Tensor) -> Tensor:
+        return 1 / forces.sum(-1, keepdim=True).clamp(min=torch.finfo(forces.dtype).tiny)

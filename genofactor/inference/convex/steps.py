@@ -1,0 +1,131 @@
+"""Step rules that drive ``ProximalSubgradient`` with no step size from the user.
+
+Each runs from one restart to the next. Given a dualised or a tensor-only penalty, it never waits for the device.
+"""
+
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from genofactor.inference.convex.problem import Problem, Scaled
+from genofactor.inference.convex.proximal import ProximalSubgradient
+
+MAX_BALANCE_CHANGE = 10.0  # per restart, so that one side coming to rest cannot freeze the other
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """What a restart keeps, a row for each problem.
+
+    Attributes:
+        w: ``(batch, p)`` weights.
+        b: ``(batch, 1)`` intercept of the centred scores.
+        pulls: ``(batch, n)`` the dual α, before sample weights.
+        norm: ``(batch, 1)`` ``‖Z‖₂``.
+        balance: ``(batch, 1)`` ω, the dual step over η, and η over the primal step.
+        tension: ``(batch, p − 1)`` the dual of the TV term, if that is dualised.
+    """
+
+    w: Tensor
+    b: Tensor
+    pulls: Tensor
+    norm: Tensor
+    balance: Tensor
+    tension: Tensor | None
+
+    @property
+    def eta(self) -> Tensor:
+        """η. The differences are scaled to the norm of Z, so that dualising them doubles the squared norm."""
+        return 1 / self.norm if self.tension is None else 0.5**0.5 / self.norm
+
+
+def nesterov(problem: Problem, state: State, steps: int) -> State:
+    """Accelerated steps of length 1/L, for a smooth loss."""
+    step = 1 / (problem.risk.curvature * state.norm.square())  # type: ignore[operator]
+    w, b = state.w, state.b
+    ahead_w, ahead_b = w.clone(), b.clone()
+    optimizer = _optimizer(problem, state, ahead_w, ahead_b, step, problem.penalty)
+    root = (step * getattr(problem.penalty, "ridge", 0.0)).sqrt()
+    most_momentum = ((1 + root.square()).sqrt() - root).square()  # the best constant under this strong convexity
+    for count in range(steps):
+        pulls = problem.risk.pull(problem.margins(ahead_w, ahead_b))
+        ahead_w.grad, ahead_b.grad = problem.gradients(problem.weights * pulls)
+        optimizer.step()
+        momentum = most_momentum.clamp(max=(count + 1) / (count + 3))
+        last_w, last_b, w, b = w, b, ahead_w.clone(), ahead_b.clone()
+        ahead_w.lerp_(last_w, -momentum)
+        ahead_b.lerp_(last_b, -momentum)
+    return replace(state, w=w, b=b, pulls=problem.risk.pull(problem.margins(w, b)))
+
+
+def primal_dual(problem: Problem, state: State, steps: int) -> State:
+    """Steps along a relaxed subgradient, for any convex loss. Returns their average, with ω rebalanced."""
+    dual_step = state.eta * state.balance
+    w, b, pulls = state.w.clone(), state.b.clone(), state.pulls
+    tv = None if state.tension is None else _DualisedVariation(problem, state, dual_step)
+    optimizer = _optimizer(problem, state, w, b, state.eta / state.balance, tv.rest if tv else problem.penalty)
+    margins = problem.margins(w, b)
+    sums = [torch.zeros_like(part) for part in (w, b, pulls)]
+    for _ in range(steps):
+        w.grad, b.grad = problem.gradients(problem.weights * pulls)
+        if tv:
+            w.grad += spread(tv.tension)
+        optimizer.step()
+        last_margins, margins = margins, problem.margins(w, b)
+        pulls = problem.risk.ascend(pulls, last_margins.lerp(margins, 2.0), dual_step, problem.weights)
+        if tv:
+            tv.ascend(w)
+        for total, part in zip(sums, (w, b, pulls), strict=True):
+            total += part
+    w, b, pulls = (total / steps for total in sums)
+    return _rebalance(problem, state, replace(state, w=w, b=b, pulls=pulls, tension=tv.total / steps if tv else None))
+
+
+def spread(tension: Tensor) -> Tensor:
+    """``Dᵀ·tension``: the gradient that multipliers of the differences put on the ``(batch, p)`` weights."""
+    return -pad(tension, (1, 1)).diff()
+
+
+class _DualisedVariation:
+    """The TV term as one more dual variable, which leaves the optimizer a penalty of tensor operations."""
+
+    def __init__(self, problem: Problem, state: State, dual_step: Tensor) -> None:
+        assert state.tension is not None and not isinstance(problem.penalty, Scaled)
+        self.rest = SimpleNamespace(prox=problem.penalty.prox_unfused)
+        self.tension, self.total = state.tension, torch.zeros_like(state.tension)
+        self._prox = problem.penalty.prox_dual
+        self._step = dual_step * (state.norm / 2).square()  # ‖D‖₂ < 2
+        self._linked_step = self._step * problem.penalty.variation.linked(state.w)
+        self._jumps = state.w.diff()
+
+    def ascend(self, w: Tensor) -> None:
+        last_jumps, self._jumps = self._jumps, w.diff()
+        raised = torch.addcmul(self.tension, self._linked_step, last_jumps.lerp(self._jumps, 2.0))
+        self.tension = self._prox(raised, self._step)
+        self.total += self.tension
+
+
+def _optimizer(problem: Problem, state: State, w: Tensor, b: Tensor, step: Tensor, penalty: Any) -> ProximalSubgradient:
+    optimizer = ProximalSubgradient([w], step, penalty)
+    if problem.fit_intercept:
+        optimizer.add_param_group({"params": [b], "lr": step * _intercept_scale(problem, state), "penalty": None})
+    return optimizer
+
+
+def _intercept_scale(problem: Problem, state: State) -> Tensor:
+    """The squared height of the constant column whose norm is that of Z."""
+    return state.norm.square() / problem.weights.sum(-1, keepdim=True)
+
+
+def _rebalance(problem: Problem, old: State, new: State) -> State:
+    """``ω ← √(ω·‖Δα‖/‖Δw‖)``, so that neither side waits for the other."""
+    primal = (new.w - old.w).square().sum(-1, keepdim=True) + (new.b - old.b).square() / _intercept_scale(problem, old)
+    dual = (problem.weights * (new.pulls - old.pulls).square()).sum(-1, keepdim=True)
+    if new.tension is not None and old.tension is not None:
+        dual += (new.tension - old.tension).square().sum(-1, keepdim=True) / (old.norm / 2).square()
+    change = ((dual / primal).sqrt() / old.balance).sqrt().nan_to_num(1.0)
+    return replace(new, balance=old.balance * change.clamp(1 / MAX_BALANCE_CHANGE, MAX_BALANCE_CHANGE))

@@ -1,0 +1,89 @@
+"""A fitted classifier reduced to what prediction needs, on any probe grid."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from genofactor.columns import listed
+from genofactor.errors import InputError
+from genofactor.models.svm.profiles import Profiles, Segments
+
+LEAST_REACH = 2_500_000  # base pairs; copy number seldom changes within this distance of a probe
+LEAST_GENOME_SPAN = 1_000_000  # base pairs; if no chromosome of several spans this, positions only number the probes
+MOST_UNCOVERED = 0.05  # of the absolute weight, for the cohort's grid
+MOST_MISSING = 0.5  # of the absolute weight, for one sample
+_ASSEMBLIES = {"hg16": "34", "hg17": "35", "hg18": "36", "hg19": "37", "hg38": "38", "hs37d5": "37"}
+
+
+@dataclass(frozen=True, eq=False)
+class PortableModel:
+    """Log odds are ``weights @ (values − neutral) + intercepts``, with missing values taken as neutral.
+
+    Attributes:
+        label: The column that it was trained on.
+        classes: Each class's name and the labels that it holds. Of two, the second is the positive one.
+        grid: ``chrom start end`` of the probes that have weight.
+        weights: ``(1 or classes, probes)``.
+        neutral: The value of an unchanged probe in training.
+        spacing: Base pairs around a probe over which another grid is averaged.
+        reach: How far off the nearest probe may be when that finds none; 0 where positions are placeholders.
+    """
+
+    label: str
+    classes: dict[str, list[str]]
+    grid: pd.DataFrame
+    weights: np.ndarray
+    intercepts: np.ndarray
+    neutral: float
+    spacing: int
+    reach: int
+    assembly: str | None
+
+    def scores(self, profiles: Profiles | Segments, *, assembly: str | None = None) -> np.ndarray:
+        """``(n, 1 or classes)`` log odds. Profiles that are not comparable with the training ones are refused."""
+        if assembly and self.assembly and _build(assembly) != _build(self.assembly):
+            raise InputError(f"the model is for assembly {self.assembly}, not {assembly}: lift the profiles over first")
+        if (profiles.neutral == 0) != (self.neutral == 0):
+            raise InputError(
+                f"the model was trained on {_scale(self.neutral)}, not {_scale(profiles.neutral)}: convert these"
+            )
+        if not self.reach and isinstance(profiles, Segments):
+            raise InputError("the model's positions only number its probes: give a probe table with the same positions")
+        values = profiles.on(self.grid, spacing=self.spacing, reach=self.reach)
+        self._check_coverage(np.isnan(values), profiles.samples)
+        return np.nan_to_num(values - self.neutral) @ self.weights.T + self.intercepts
+
+    def _check_coverage(self, missing: np.ndarray, samples: np.ndarray) -> None:
+        shares = np.abs(self.weights).sum(0) / (np.abs(self.weights).sum() or 1.0)
+        # A probe that one sample lacks is a failed spot, as in training; a stretch that all lack is not on the array.
+        absent = missing.all(0)
+        absent &= np.convolve(np.r_[True, absent, True], [1, 1, 1], "valid") > (2 if len(samples) < 3 else 0)
+        if shares[absent].sum() > MOST_UNCOVERED:
+            lost = pd.Series(shares[absent]).groupby(self.grid["chrom"].to_numpy()[absent]).sum()
+            raise InputError(
+                f"the profiles do not cover the model's regions: {lost.sum():.0%} of its weight has no data, most "
+                f"on chromosome {listed(lost.nlargest(3).index)}: give whole genomes in the model's coordinates"
+            )
+        if (poor := missing @ shares > MOST_MISSING).any():
+            raise InputError(f"{listed(samples[poor], 5)} do not cover half of the model's regions: remove them")
+
+
+def grid_scale(grid: pd.DataFrame) -> tuple[int, int]:
+    """``spacing`` and ``reach`` for a model trained on this grid."""
+    middles = ((grid["start"] + grid["end"]) // 2).groupby(grid["chrom"], observed=True)
+    if middles.ngroups > 1 and (middles.max() - middles.min()).max() < LEAST_GENOME_SPAN:
+        return 0, 0
+    spacing = int(np.nan_to_num(middles.diff().median()))
+    return spacing, max(LEAST_REACH, 2 * spacing)
+
+
+def _build(assembly: str) -> str:
+    """What the names of one assembly share: ``hg19``, ``b37`` and ``GRCh37.p13`` all give ``37``."""
+    name = assembly.strip().casefold()
+    return _ASSEMBLIES.get(name) or re.sub(r"^(?:grch|ncbi|build|b)[ _-]?(\d\d)(\..*)?$", r"\1", name)
+
+
+def _scale(neutral: float) -> str:
+    return f"values around {neutral:g}" if neutral else "log ratios"

@@ -1,0 +1,157 @@
+"""From cross-validated candidates to one classifier whose score is the log odds of the positive class."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, log_expit, softmax
+
+from genofactor.errors import InputError
+from genofactor.factors.losses import Loss
+from genofactor.factors.penalties import Penalty
+from genofactor.genome import run_starts
+from genofactor.models.svm.candidates import Candidates, broad_candidates, budget_candidates, focal_candidates
+from genofactor.models.svm.folds import Split
+from genofactor.models.svm.layout import Layout
+from genofactor.models.svm.segment_kernel import segment
+from genofactor.models.svm.task import Task, balanced
+
+SEGMENT_PRICE = 1e-3  # of ‖w‖², for each region kept
+LEAST_SLOPE = 1e-3  # log odds per SD of the score: with no signal the ranking stays, and the prior decides the class
+MOST_SLOPE, SLOPE_HALVINGS = 64.0, 24  # the search for the scale at which a candidate's held-out scores do best
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A classifier, and the grid that it came from with each cell's held-out ``error`` and ``share`` in it."""
+
+    coef: np.ndarray
+    intercept: float
+    cells: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Splits as weights, which lets all folds share one matrix.
+
+    Attributes:
+        training: ``(folds + 1, n)`` sample weights; the last row is every sample.
+        fold: With ``sample``, the held-out pairs.
+    """
+
+    training: np.ndarray
+    fold: np.ndarray
+    sample: np.ndarray
+
+    @classmethod
+    def of(cls, task: Task, splits: list[Split]) -> "Folds":
+        def has_both_classes(rows: np.ndarray) -> bool:
+            return len(np.unique(task.signs[rows][task.weights[rows] > 0])) == 2
+
+        splits = [(train, test) for train, test in splits if has_both_classes(train)]
+        if not splits or not has_both_classes(sample := np.concatenate([test for _, test in splits])):
+            raise InputError(
+                "no folds leave a class in both training and test samples; it has too few samples or groups"
+            )
+        counts = [np.bincount(train, minlength=len(task.signs)) for train, _ in splits]
+        fold = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
+        return cls(np.array([*counts, np.ones(len(task.signs))]) * task.weights, fold, sample)
+
+    def held_out(self, scores: np.ndarray) -> np.ndarray:
+        return scores[..., self.fold, self.sample]
+
+
+def averaged(task: Task, splits: list[Split], loss: Loss, penalty: Penalty | None) -> Recipe:
+    """Average all candidates by their held-out likelihood, since choosing one from few samples is mostly noise."""
+    folds = Folds.of(task, splits)
+    training = np.array([balanced(weights, task.signs) for weights in folds.training])
+    units = _units(task, training[-1])
+    task = replace(task, features=task.features / units) if (units != 1).any() else task
+    candidates = broad_candidates(task, training, loss, penalty)
+    if penalty is None:
+        candidates += focal_candidates(task, training)
+    signs, weights = task.signs[folds.sample], training[-1, folds.sample]
+    mean, sd = _moments(candidates.scores, training)
+    held_out = folds.held_out((candidates.scores - mean) / sd)
+    shares = softmax(-_least_log_loss(signs * held_out, weights))
+    coef = (shares / sd[:, -1, 0]) @ candidates.coef
+    if penalty is None:
+        coef = _segmented(coef, task, training[-1])
+    slope, offset = _log_odds(shares @ held_out, signs, task.weights[folds.sample])
+    intercept = offset - slope * np.average(task.features @ coef, weights=training[-1])
+    cells = candidates.cells.assign(error=_errors(candidates, folds, signs, weights), share=shares)
+    return Recipe(slope * coef / units, intercept, cells)
+
+
+def best_cell(task: Task, splits: list[Split], budgets: np.ndarray, loss: Loss, penalty: Penalty | None) -> Recipe:
+    """The paper's recipe: the one cell with the fewest held-out errors, and of several the first."""
+    folds = Folds.of(task, splits)
+    if penalty is None:
+        candidates = budget_candidates(task, folds.training, budgets, loss)
+    else:
+        candidates = broad_candidates(task, folds.training, loss, penalty)
+    signs, weights = task.signs[folds.sample], task.weights[folds.sample]
+    errors = _errors(candidates, folds, signs, weights)
+    best = errors.round(12).argmin()
+    slope, _ = _log_odds(folds.held_out(candidates.scores[best]), signs, weights)  # the cell keeps its own threshold
+    cells = candidates.cells.assign(error=errors, share=1.0 * (np.arange(len(errors)) == best))
+    return Recipe(slope * candidates.coef[best], slope * candidates.intercept[best], cells)
+
+
+def _errors(candidates: Candidates, folds: Folds, signs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.average((folds.held_out(candidates.scores) > 0) != (signs > 0), axis=1, weights=weights)
+
+
+def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weighted mean and SD over the last axis, which is kept. Constant values get an infinite SD, and so scale to 0."""
+    shares = weights / weights.sum(-1, keepdims=True)
+    mean = (values * shares).sum(-1, keepdims=True)
+    sd = np.sqrt((np.square(values - mean) * shares).sum(-1, keepdims=True))
+    return mean, np.where(sd > 1e-12 * np.abs(mean), sd, np.inf)
+
+
+def _units(task: Task, weights: np.ndarray) -> np.ndarray:
+    """``(p,)`` divisors that give each unfused feature the spread of a probe, whatever it was measured in."""
+    probes = task.layout.probes
+    if probes == task.features.shape[1]:
+        return np.ones(probes)
+    sd = _moments(task.features.T, weights)[1][:, 0]
+    varying = sd[:probes][np.isfinite(sd[:probes])]
+    return np.r_[np.ones(probes), sd[probes:] / (np.sqrt(np.square(varying).mean()) if len(varying) else 1.0)]
+
+
+def _least_log_loss(margins: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """``(cells,)`` the least over k ≥ 0 of ``Σ weights·log(1 + exp(−k·margins))``, by bisection on its slope."""
+    scale, reach = np.full((len(margins), 1), MOST_SLOPE / 2), MOST_SLOPE / 2
+    for _ in range(SLOPE_HALVINGS):
+        reach /= 2
+        scale += reach * np.sign((margins * expit(-scale * margins)) @ weights)[:, None]
+    return -log_expit(scale * margins) @ weights
+
+
+def _segmented(coef: np.ndarray, task: Task, weights: np.ndarray) -> np.ndarray:
+    """The average with its many small steps merged into regions, and its scores' SD restored."""
+    regions = _merge_steps(coef, task.layout)
+    before, after = _moments(np.array([coef, regions]) @ task.features.T, weights)[1][:, 0]
+    return regions * (before / after) if np.isfinite(before + after) else coef
+
+
+def _merge_steps(coef: np.ndarray, layout: Layout) -> np.ndarray:
+    merged, price = coef.copy(), SEGMENT_PRICE * (coef @ coef)
+    for start, stop in pairwise(layout.bounds[: len(layout.names) + 1]):
+        first = run_starts(coef[start:stop])
+        lengths = np.diff(first, append=stop - start)
+        merged[start:stop] = np.repeat(segment(coef[start + first], lengths, price), lengths)
+    return merged
+
+
+def _log_odds(scores: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """Slope and offset of the log odds, by one-dimensional LDA with the class frequencies as prior."""
+    positive = signs > 0
+    high, low = (np.average(scores[side], weights=weights[side]) for side in (positive, ~positive))
+    sd = np.nan_to_num(_moments(scores, weights)[1][0], posinf=1.0)
+    # One more sample's worth of the total variance keeps the slope finite when the classes do not overlap.
+    variance = (weights @ np.square(scores - np.where(positive, high, low)) + sd**2) / weights.sum()
+    slope = max((high - low) / variance, LEAST_SLOPE / sd)
+    return slope, np.log(weights[positive].sum() / weights[~positive].sum()) - slope * (high + low) / 2
