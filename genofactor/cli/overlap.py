@@ -1,19 +1,269 @@
-"""``genofactor overlap``."""
+"""``genofactor overlap`` and ``genofactor simulate clones``."""
 
+import math
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from genofactor.cli.options import OutputFolder, Seed
+from genofactor.cli.options import (
+    Device,
+    Factors,
+    NoReport,
+    OutputFile,
+    OutputFolder,
+    Quiet,
+    Seed,
+    Step,
+    Threads,
+    load_factors,
+    progress,
+    set_up,
+)
+from genofactor.errors import InputError
+
+if TYPE_CHECKING:
+    from genofactor.models.overlap.assembly import CloneMap
+    from genofactor.models.overlap.model import OverlapModel
+    from genofactor.simulate.clones import CloneLibrary
 
 app = typer.Typer(no_args_is_help=True, help="Find overlaps between clones from their fingerprints.")
 
+Input = Annotated[
+    Path, typer.Argument(metavar="INPUT", help="A 0/1 table, a list of clone and probe pairs, or FASTA with --probes.")
+]
+CloneLength = Annotated[float | None, typer.Option(metavar="BP", help="The length of every clone.")]
+Lengths = Annotated[Path | None, typer.Option(metavar="FILE", help="Or a table of each clone's length.")]
+Probes = Annotated[Path | None, typer.Option(metavar="FILE", help="Probe sequences to look for in FASTA clones.")]
+GenomeLength = Annotated[float | None, typer.Option(metavar="BP", help="[default: estimated]")]
+Miss = Annotated[float | None, typer.Option(metavar="P", help="Chance to miss a site.  [default: estimated]")]
+Spurious = Annotated[float | None, typer.Option(metavar="P", help="Chance of a false hit.  [default: estimated]")]
+OneRate = Annotated[bool, typer.Option("--one-rate", help="The published model, with all probes and clones alike.")]
+SiteRate = Annotated[float | None, typer.Option(help="With --one-rate: sites per bp.  [default: estimated]")]
+MaxCount = Annotated[int | None, typer.Option(max=200, help="With --one-rate: cut the sums here; published as 5.")]
 
-def simulate(output: OutputFolder, seed: Seed = 0) -> None:
+_MODEL_OPTIONS = ("genome_length", "miss", "spurious", "one_rate", "site_rate", "max_count", "seed")
+
+
+@app.command()
+def score(
+    context: typer.Context,
+    fingerprints: Input,
+    output: OutputFile,
+    clone_length: CloneLength = None,
+    lengths: Lengths = None,
+    probes: Probes = None,
+    genome_length: GenomeLength = None,
+    min_probability: Annotated[float, typer.Option(metavar="P", min=0, max=1, help="Leave out pairs below it.")] = 0.5,
+    miss: Miss = None,
+    spurious: Spurious = None,
+    one_rate: OneRate = False,
+    site_rate: SiteRate = None,
+    max_count: MaxCount = None,
+    factors: Factors = None,
+    device: Device = "cpu",
+    threads: Threads = None,
+    seed: Seed = 0,
+    quiet: Quiet = False,
+) -> None:
+    """The probability, log odds and length of each likely overlap."""
+    from genofactor.io.output import output_file
+
+    with output_file(output, inputs=[fingerprints, lengths, probes]) as path, progress(quiet) as step:
+        model = _fit(context.params, step)
+        written = _write_pairs(path, model, min_probability, step)
+    if not quiet:
+        dropped = math.comb(len(model.clones_), 2) - written
+        typer.echo(f"Wrote {written:,} pairs to {output}; dropped {dropped:,} below probability {min_probability:g}.")
+        _print_fit(model)
+
+
+@app.command("map")
+def build_map(
+    context: typer.Context,
+    fingerprints: Input,
+    output: OutputFolder,
+    clone_length: CloneLength = None,
+    lengths: Lengths = None,
+    probes: Probes = None,
+    genome_length: GenomeLength = None,
+    pair: Annotated[tuple[str, str] | None, typer.Option(metavar="A B", help="Clones to show in the report.")] = None,
+    miss: Miss = None,
+    spurious: Spurious = None,
+    one_rate: OneRate = False,
+    site_rate: SiteRate = None,
+    max_count: MaxCount = None,
+    factors: Factors = None,
+    device: Device = "cpu",
+    threads: Threads = None,
+    seed: Seed = 0,
+    quiet: Quiet = False,
+    no_report: NoReport = False,
+) -> None:
+    """Lay the clones out in contigs, and mark the weak points."""
+    from genofactor.io.output import output_folder
+
+    with (
+        output_folder(output, "overlap map", inputs=[fingerprints, lengths, probes]) as folder,
+        progress(quiet) as step,
+    ):
+        model = _fit(context.params, step)
+        model.rows(pair or ())
+        step("Building the map")
+        clone_map = model.map()
+        step("Writing")
+        _write_map(folder, model, clone_map, context.params)
+        if not no_report:
+            from genofactor.report.overlap import write_map_report
+
+            write_map_report(folder / "report.html", model, clone_map, pair)
+    if not quiet:
+        contigs, weak_points = clone_map.contigs, clone_map.weak_points
+        typer.echo(
+            f"Wrote {output}. Clones joined: {contigs.clones.sum():,} of {len(model.clones_):,}; "
+            f"contigs: {len(contigs):,}; weak points: {len(weak_points):,}."
+        )
+        _print_fit(model)
+
+
+def simulate(
+    output: OutputFolder,
+    fasta: Annotated[Path | None, typer.Option(metavar="FILE", help="Cut clones from this, not random DNA.")] = None,
+    genome_length: Annotated[int, typer.Option(metavar="BP", help="Of the random DNA.")] = 1_024_000,
+    clone_length: Annotated[int, typer.Option(metavar="BP")] = 40_960,
+    length_spread: Annotated[float, typer.Option(help="Share by which lengths vary to either side.")] = 0.0,
+    coverage: Annotated[float, typer.Option(help="Mean number of clones over a base.")] = 10.0,
+    probes: Annotated[int, typer.Option(help="How many random probes.")] = 500,
+    probe_length: Annotated[int, typer.Option(help="Bases in each.")] = 8,
+    miss: Annotated[float, typer.Option(metavar="P", help="Chance to miss a site.")] = 0.2,
+    spurious: Annotated[float, typer.Option(metavar="P", help="Chance of a false hit.")] = 0.05,
+    failed: Annotated[float, typer.Option(help="Share of clones that give few hits or none.")] = 0.0,
+    seed: Seed = 0,
+    quiet: Quiet = False,
+) -> None:
     """Clone fingerprints, with known positions."""
-    raise NotImplementedError
+    from genofactor.io.fasta import read_fasta
+    from genofactor.io.output import output_folder
+    from genofactor.simulate.clones import simulate_clones
+
+    with output_folder(output, "simulate clones", inputs=[fasta]) as folder:
+        library = simulate_clones(
+            b"".join(read_fasta(fasta).values()) if fasta else genome_length,
+            clone_length=clone_length,
+            length_spread=length_spread,
+            coverage=coverage,
+            probes=probes,
+            probe_length=probe_length,
+            miss=miss,
+            spurious=spurious,
+            failed=failed,
+            seed=seed,
+        )
+        _write_library(folder, library)
+    if not quiet:
+        typer.echo(f"Wrote {len(library.truth):,} clones of a {library.genome_length:,} bp genome to {output}.")
 
 
 def demo(folder: Path, *, seed: int, device: str) -> str:
     """Write simulated inputs, results and ``report.html`` into ``folder``; return a sentence that scores them."""
-    raise NotImplementedError
+    from genofactor.models.overlap.model import OverlapModel
+    from genofactor.report.overlap import write_map_report
+    from genofactor.simulate.clones import BASE_CLONE_LENGTH, map_errors, simulate_clones
+
+    library = simulate_clones(failed=0.02, seed=seed)
+    _write_library(folder, library)
+    model = OverlapModel(BASE_CLONE_LENGTH, device=device, seed=seed).fit(library.fingerprints)
+    with progress(quiet=True) as step:
+        _write_pairs(folder / "pairs.tsv", model, 0.5, step)
+    clone_map, sure = model.map(), model.pairs(0.99)
+    _write_map(folder, model, clone_map, {"clone_length": BASE_CLONE_LENGTH, "seed": seed})
+    write_map_report(folder / "report.html", model, clone_map)
+    right = (library.overlaps(model.rows(sure.a), model.rows(sure.b)) > 0).sum()
+    errors = map_errors(clone_map.clones, library.truth)
+    return (
+        f"{right:,} of the {len(sure):,} pairs called at P > 0.99 truly overlap. In the map, neighbours are off by "
+        f"{errors.mean_error / 1000:.1f} kb on average, and {errors.big_errors} by more than a clone's length."
+    )
+
+
+def _fit(options: dict[str, Any], step: Step) -> "OverlapModel":
+    """Read and fit what the options of either command name."""
+    path, clone_length, lengths, probes = (
+        options[name] for name in ("fingerprints", "clone_length", "lengths", "probes")
+    )
+    if (clone_length is None) == (lengths is None) and (lengths or not probes):
+        raise InputError("give the clones' length in base pairs, with either --clone-length BP or --lengths FILE")
+
+    from genofactor.io.fingerprints import read_clone_lengths, read_fingerprints, read_sequence_fingerprints
+    from genofactor.models.overlap.model import OverlapModel
+
+    device = set_up(device=options["device"], threads=options["threads"], seed=options["seed"])
+    definitions = load_factors(options["factors"], ("noise", "prior"))
+    step("Reading")
+    table, own_lengths = read_sequence_fingerprints(path, probes) if probes else (read_fingerprints(path), None)
+    if clone_length is None:
+        clone_length = read_clone_lengths(lengths, table.clones) if lengths else own_lengths
+    step("Fitting")
+    keywords = {name: options[name] for name in _MODEL_OPTIONS}
+    return OverlapModel(clone_length, device=device, **keywords, **definitions).fit(table)
+
+
+def _print_fit(model: "OverlapModel") -> None:
+    from genofactor.columns import listed
+
+    if model.genome_length is None:
+        typer.echo(f"Estimated genome length: {model.genome_length_:,.0f} bp.")
+    for status, names in model.doubtful_clones().items():
+        typer.echo(f"{status.capitalize()} clones ({len(names):,}): {listed(names, 50)}")
+
+
+def _write_pairs(path: Path, model: "OverlapModel", min_probability: float, step: Step) -> int:
+    import pandas as pd
+
+    from genofactor.io.table import write_table
+    from genofactor.models.overlap.model import PAIR_COLUMNS
+
+    write_table(pd.DataFrame(columns=list(PAIR_COLUMNS)), path)
+    written, clones = 0, len(model.clones_)
+    whole_bases = dict.fromkeys(["length", "length_low", "length_high"], 0)
+    for block in model.pair_blocks(min_probability):
+        block = block.round(whole_bases).astype(dict.fromkeys(whole_bases, int))
+        write_table(block, path, header=False, decimals=6, append=True)
+        written += len(block)
+        step("Scoring", clones**2 - (clones - model.rows(block.a.tail(1))[0]) ** 2, clones**2)
+    return written
+
+
+def _write_map(folder: Path, model: "OverlapModel", clone_map: "CloneMap", parameters: dict[str, Any]) -> None:
+    from genofactor.io.output import write_json
+    from genofactor.io.table import write_table
+
+    weak, contigs = clone_map.weak_points, clone_map.contigs
+    weak = weak.assign(end=weak.position + 1, name=weak.left + "|" + weak.right).sort_values(["contig", "position"])
+    write_table(clone_map.clones, folder / "map.bed", header=False)
+    write_table(
+        weak[["contig", "position", "end", "name", "support"]], folder / "weak_points.bed", header=False, decimals=1
+    )
+    write_table(model.clones_.reset_index(), folder / "clones.tsv", decimals=3)
+    summary = {
+        "clones": len(model.clones_),
+        "probes": len(model.rates_),
+        "genome_length": model.genome_length_,
+        "miss": model.miss_,
+        "spurious": model.spurious_,
+        "contigs": len(contigs),
+        "clones_joined": contigs.clones.sum(),
+        "map_length": contigs.length.sum(),
+        "join_threshold": clone_map.threshold,
+        "weak_points": len(weak),
+        "doubtful_clones": model.doubtful_clones(),
+    }
+    write_json(folder / "summary.json", summary, parameters=parameters)
+
+
+def _write_library(folder: Path, library: "CloneLibrary") -> None:
+    from genofactor.io.table import write_table
+
+    truth = library.truth.assign(start=library.truth.start + 1, length=library.truth.end - library.truth.start)
+    write_table(library.fingerprints.reset_index(), folder / "fingerprints.tsv")
+    write_table(truth.reset_index(), folder / "truth.tsv")

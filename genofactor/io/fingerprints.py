@@ -1,0 +1,136 @@
+"""Fingerprints from a 0/1 table, from a list of clone and probe pairs, or from sequences and probes."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from genofactor.columns import MISSING as MISSING_WORDS
+from genofactor.columns import column_key, listed, refuse_cells
+from genofactor.io.fasta import read_fasta
+from genofactor.io.files import read_utf8
+from genofactor.io.table import Table, naming, read_table
+from genofactor.models.overlap.fingerprints import MISSING, Fingerprints, require_within_limit
+from genofactor.models.overlap.kmers import ProbeSet
+
+CLONE = ("clone", "clone_id", "clone_name", "clones", "bac", "read", "read_id")
+PROBE = ("probe", "probe_id", "probe_name", "probes", "marker", "marker_id", "marker_name", "oligo", "sts", "kmer")
+READING = ("hit", "value", "signal", "result", "call", "present", "positive")
+LENGTH = ("length", "clone_length", "length_bp", "len", "size", "insert_size", "bp")
+SEQUENCE = ("sequence", "seq", "probe_sequence", *PROBE)
+
+_BASES = "[ACGTUacgtu]+"
+
+
+def read_fingerprints(path: str | Path) -> Fingerprints:
+    """A table with a row per clone, its name first, or a list with a row per clone and probe."""
+    table = read_table(path)
+    if table.columns[0].startswith(">"):
+        raise table.error("this is FASTA: say which probes to look for, with --probes FILE")
+    if len(table.columns) < 2:
+        raise table.error("there is only one column: give clone names, then a column per probe or a 'probe' column")
+    with naming(path):
+        if table.find(*PROBE) or not table.is_numeric(table.columns[1:2])[0]:
+            return _from_list(table)
+        cell_words = {"0", "1", "00", "10", *map(column_key, MISSING_WORDS)}  # the keys of 0.0 and 1.0 too
+        like_cells = [column_key(name) in cell_words for name in table.columns[1:]]
+        repeats = len(set(table.columns)) < len(table.columns)
+        return _from_matrix(read_table(path, header=False) if repeats and np.mean(like_cells) > 0.5 else table)
+
+
+def read_sequence_fingerprints(path: str | Path, probes: str | Path) -> tuple[Fingerprints, np.ndarray]:
+    """Which probes occur in each record of a FASTA file, and the records' lengths."""
+    probe_set, sequences = read_probes(probes), read_fasta(path)
+    with naming(path):
+        require_within_limit(len(sequences), len(probe_set.sequences))
+        cells = np.stack([probe_set.fingerprint(sequence) for sequence in sequences.values()])
+        return Fingerprints(cells, pd.Index(list(sequences))), np.array(list(map(len, sequences.values())))
+
+
+def read_probes(path: str | Path) -> ProbeSet:
+    """Probe sequences, as FASTA or as a column of a table, with or without a header."""
+    with naming(path):
+        if re.match(rb"\s*>", read_utf8(Path(path))):
+            return ProbeSet([sequence.decode() for sequence in read_fasta(path).values()])
+        table = read_table(path, header=False)
+        columns = table.texts(table.columns).astype(str)
+        probes = columns[columns.apply(lambda cells: cells.str.fullmatch(_BASES)).sum().idxmax()]
+        probes = probes.iloc[1:] if column_key(probes.iloc[0]) in map(column_key, SEQUENCE) else probes
+        refuse_cells(probes, ~probes.str.fullmatch(_BASES), "is not a probe: write A, C, G and T, under 'sequence'")
+        return ProbeSet(probes.tolist())
+
+
+def read_clone_lengths(path: str | Path, clones: pd.Index) -> np.ndarray:
+    """The length of each of these clones, from a table of names and base pairs."""
+    table = read_table(path, header=None)
+    with naming(path):
+        names = _clone_names(table, table.find(*CLONE) or table.columns[0])
+        column = table.columns[1] if len(table.columns) == 2 and not table.find(*LENGTH) else table.require(*LENGTH)
+        lengths = pd.Series(table.numbers(column), names).reindex(clones)
+    if lengths.isna().any():
+        raise table.error(f"there is no length for {listed(clones[lengths.isna()], 3)}: add a row for every clone")
+    return lengths.to_numpy()
+
+
+def _from_matrix(table: Table) -> Fingerprints:
+    name_column = table.find(*CLONE) or table.columns[0]
+    probes = [column for column in table.columns if column != name_column]
+    require_within_limit(len(table), len(probes))
+    clones, cells = _clone_names(table, name_column), _readings(table, probes)
+    if cells.min() == MISSING and not (cells == 0).any():
+        raise table.error("no cell is 0: an empty cell or a dash means missing, so write 0 where a probe did not hit")
+    return Fingerprints(cells, clones)
+
+
+def _from_list(table: Table) -> Fingerprints:
+    if not (table.find(*CLONE) or table.find(*PROBE)):
+        table = _headerless_list(table)
+    probe_column = table.find(*PROBE) or table.columns[1]
+    clone_column = table.find(*CLONE) or next(column for column in table.columns if column != probe_column)
+    others = [column for column in table.columns if column not in (clone_column, probe_column)]
+    if len(others) > 1 and not table.find(*CLONE) and all(table.is_numeric(others)):
+        raise table.error("its rows are probes: transpose it, to a row per clone")
+    names = table.texts([clone_column, probe_column])
+    refuse_cells(names[clone_column], names[clone_column] == "", "is no clone name: fill it in")
+    rows, clones = pd.factorize(names[clone_column])
+    columns, probes = pd.factorize(names[probe_column].where(names[probe_column] != ""))  # −1: a clone with no hit
+    require_within_limit(len(clones), len(probes))
+    reading_column = table.find(*READING) or (others[0] if len(others) == 1 and table.is_numeric(others)[0] else None)
+    filled = reading_column and (table.text(reading_column) != "").any()
+    readings = _readings(table, [reading_column])[:, 0] if reading_column and filled else np.ones(len(table), np.int8)
+    cells = np.zeros((len(clones), len(probes) + 1), np.int8)
+    cells[rows, columns] = readings
+    conflicts = (cells[rows, columns] != readings) & (columns >= 0)
+    refuse_cells(names[clone_column], conflicts, "has another reading for this probe further down: keep one")
+    return Fingerprints(np.ascontiguousarray(cells[:, :-1]), pd.Index(clones.astype(str)))
+
+
+def _headerless_list(table: Table) -> Table:
+    """The list with its first line as data, which it shows by naming a clone or a probe that comes again."""
+    whole = read_table(table.path, header=False)
+    names = whole.texts(whole.columns[:2])
+    if not any(names[column].duplicated(keep=False).iloc[0] for column in names):
+        raise table.error(f"cannot tell what {listed(table.columns[:2])} are: head the columns 'clone' and 'probe'")
+    return whole
+
+
+def _clone_names(table: Table, column: str) -> pd.Index:
+    names = table.text(column)
+    refuse_cells(names, names == "", "is no clone name: fill it in")
+    refuse_cells(
+        names, names.duplicated(), "is a repeated clone name: give each clone one row, with its own name first"
+    )
+    return pd.Index(names.astype(str).array)
+
+
+def _readings(table: Table, columns: list[str]) -> np.ndarray:
+    values = table.numbers(columns, dtype=np.float32)
+    hit, missing = values == 1, np.isnan(values)
+    if (other := ~(hit | missing | (values == 0))).any():
+        row, column = np.argwhere(other)[0]
+        raise table.error(
+            f"column {columns[column]!r} holds {values[row, column]:g}: write 0, 1, or NA for a missing reading",
+            row=row,
+        )
+    return hit.view(np.int8) - missing.view(np.int8)

@@ -1,0 +1,191 @@
+"""log L(t) − log L(0) for batches of pairs: the product over probes of the chances that the factor graph gives."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+import torch
+from scipy.interpolate import make_interp_spline
+from torch import Tensor
+
+from genofactor.factors.hybridization import Noise
+from genofactor.models.overlap import kernels
+from genofactor.models.overlap.calibration import Calibration, Library
+from genofactor.models.overlap.fingerprints import row_blocks
+from genofactor.models.overlap.sites import MAX_MEAN_SITES, Response, count_limit, log_pair_chances
+
+OVERLAP_NODES = 257  # rows of the coupling table
+GRAPH_NODES = 13  # rates, and overlaps, at which the graph is solved; splines fill in the rest
+LARGEST_LOG_COUPLING = 30.0
+LOG_ZERO = -700.0  # stands in for an impossible reading, so that a count of zero cancels it
+
+
+def compiled(tensor: Tensor) -> bool:
+    """Whether the numba kernels can reach this tensor. Elsewhere the same sums run as torch operations."""
+    return tensor.device.type == "cpu"
+
+
+class Likelihood(Protocol):
+    def log_ratio(self, a: Tensor, b: Tensor, overlaps: Tensor) -> Tensor:
+        """``(pairs, Q)`` log L(t) − log L(0) at ``(Q,)`` or ``(pairs, Q)`` overlaps, of which the first is zero."""
+
+
+@dataclass(frozen=True, eq=False)
+class OneRateLikelihood:
+    """All probes alike, so that ``L(t) = Π P_xy(t)^n_xy`` over the four counts of a pair's readings."""
+
+    library: Library
+    noise: Noise
+    rate: Tensor
+    max_count: int | None
+
+    def log_ratio(self, a: Tensor, b: Tensor, overlaps: Tensor) -> Tensor:
+        lengths, usable = self.library.lengths, self.library.usable
+        counts = self._counts(a, b) * (usable[a] & usable[b])[:, None]
+        if overlaps.ndim == 1:
+            return counts @ self.log_chance_ratios(overlaps, lengths[:1], lengths[:1]).T
+        kinds, kind = torch.cat([lengths[a, None], lengths[b, None], overlaps], 1).unique(dim=0, return_inverse=True)
+        states = (self.max_count or count_limit(float(self.rate * lengths.max()))) + 1
+        blocks = (kinds[rows] for rows in row_blocks(len(kinds), overlaps.shape[1] * states**2))
+        tables = torch.cat([self.log_chance_ratios(block[:, 2:], block[:, :1], block[:, 1:2]) for block in blocks])
+        return (tables[kind] @ counts[..., None])[..., 0]
+
+    def log_chance_ratios(self, overlaps: Tensor, length_a: Tensor, length_b: Tensor) -> Tensor:
+        """``(..., Q, 4)`` log P_xy(t) − log P_xy(0) for the readings 00, 01, 10 and 11."""
+        chances = log_pair_chances(self.noise, self.rate, overlaps, length_a, length_b, self.max_count)
+        chances = chances.flatten(-2).clamp(min=LOG_ZERO)
+        return chances - chances[..., :1, :]
+
+    def _counts(self, a: Tensor, b: Tensor) -> Tensor:
+        """``(pairs, 4)`` numbers of probes that read 00, 01, 10 and 11."""
+        cells = self.library.cells
+        counts = cells.new_empty(len(a), 4, dtype=torch.int32)
+        for pairs in row_blocks(len(a), cells.shape[1]):
+            x, y = cells.index_select(0, a[pairs]), cells.index_select(0, b[pairs])
+            read = ((x | y) + 1).clamp(max=1)  # MISSING is −1, with every bit set
+            x, y = x & read, y & read
+            total, in_a, in_b, both = (marks.sum(1, dtype=torch.int32) for marks in (read, x, y, x & y))
+            counts[pairs] = torch.stack([total - in_a - in_b + both, in_b - both, in_a - both, both], 1)
+        return counts.double()
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """How each reading departs from its own chance, scaled by how much a further site would change that chance.
+
+    Attributes:
+        values: ``(clones, probes)`` float32; zero for a cell that says nothing.
+        variances: ``(clones, columns)`` their variances: per probe if cells are missing, else per group of probes.
+        pooling: ``(probes, columns)`` which probes each column of ``variances`` stands for.
+        information: ``(probes,)`` Fisher information on each probe's rate.
+    """
+
+    values: Tensor
+    variances: Tensor
+    pooling: Tensor | None
+    information: Tensor
+
+    @classmethod
+    def of(cls, library: Library, calibration: Calibration) -> Self:
+        cells, pooling = library.cells, library.groups.float() if library.complete else None
+        varies = (library.probe_hits > 0) & (library.probe_hits < library.probe_seen)
+        values = cells.new_empty(cells.shape, dtype=torch.float32)
+        variances = torch.empty_like(values if pooling is None else library.hits, dtype=torch.float32)
+        usable, information = library.usable[:, None], torch.zeros_like(calibration.rates)
+        exposed_lengths = (calibration.sensitivity * library.lengths).float()
+        for rows in row_blocks(*cells.shape):
+            hazard, slope = (part.float() for part in calibration.hazards(library.lengths, rows, calibration.rates))
+            if_zero, odds_of_zero = slope * (usable[rows] & varies & (cells[rows] >= 0)), 1 / hazard.expm1()
+            values[rows] = if_zero * (1 - cells[rows] * (1 + odds_of_zero))
+            variance = if_zero**2 * odds_of_zero
+            variances[rows] = variance if pooling is None else variance @ (pooling / pooling.sum(0))
+            information += exposed_lengths[rows] ** 2 @ variance
+        return cls(values, variances, pooling, information)
+
+
+@dataclass(frozen=True, eq=False)
+class Coupling:
+    """How shared sequence ties two readings: ``P_xy(t) = P_x · P_y · (1 + residual_a · residual_b · coupling(t))``.
+
+    Attributes:
+        table: ``(OVERLAP_NODES, probes)`` float32 coupling, at even steps from no overlap to ``reach``.
+        reach: Base pairs.
+    """
+
+    table: Tensor
+    reach: float
+
+    @classmethod
+    def of(cls, noise: Noise, response: Response, rates: Tensor, typical_length: float, reach: float) -> Self:
+        """Solve the factor graph for two typical clones, or two just long enough to overlap so far."""
+        nodes = rates.new_tensor(np.linspace(0, 1, GRAPH_NODES))[:, None]
+        overlaps, lengths = nodes * reach, (nodes * reach).clamp(min=typical_length)
+        rate_nodes = (nodes.T**2 + 1e-3) * rates.max()
+        reachable = rate_nodes.minimum(MAX_MEAN_SITES / lengths)
+        chances = log_pair_chances(noise, reachable, overlaps, lengths, lengths)
+        dependence = chances[..., 0, 0] - 2 * chances[..., 0, :].logsumexp(-1)
+        # This form of the coupling is bilinear for the default noise, and close to it for others.
+        scale = response.detection**2
+        smooth = (scale * dependence.expm1() / response(reachable * lengths, lengths)[1] ** 2).log1p().nan_to_num(0)
+        smooth = (smooth * rate_nodes / reachable).cpu().numpy()
+        smooth = make_interp_spline(rate_nodes[0].cpu().numpy(), smooth, axis=1)(rates.cpu().numpy())
+        smooth = make_interp_spline(nodes[:, 0].cpu().numpy(), smooth)(np.linspace(0, 1, OVERLAP_NODES))
+        return cls.from_logs(rates.new_tensor(smooth), scale, reach)
+
+    @classmethod
+    def from_logs(cls, logs: Tensor, scale: float, reach: float) -> Self:
+        """From ``log(1 + scale · coupling)``."""
+        return cls((logs.float().clamp(0, LARGEST_LOG_COUPLING).expm1() / scale).contiguous(), reach)
+
+    def mean_slope(self, length: float) -> Tensor:
+        """``(probes,)`` mean coupling per base pair of mean overlap, between clones of this length placed at random."""
+        rows = max(2, round(min(length / self.reach, 1) * OVERLAP_NODES))
+        span = (rows - 1) / (OVERLAP_NODES - 1) * self.reach
+        return 2 * torch.trapezoid(self.table[:rows], dim=0) / (rows - 1) / span
+
+
+@dataclass(frozen=True, eq=False)
+class PerProbeLikelihood:
+    """Each probe at its own rate, and each clone at its own sensitivity.
+
+    Attributes:
+        residuals: ``(clones, probes)``.
+        coupling: Two clones share the sites that both expose, so it is read at ``exposure_a · exposure_b · t``.
+        exposure: ``(clones,)`` sensitivity, held to what leaves the chance of seeing a site at most 1.
+        lengths: ``(clones,)`` base pairs.
+        centring: ``(probes,)`` mean coupling of two random clones, over the product of their exposed lengths. Rates
+            are fitted to the same genome that the clones come from, so they already hold this much of the coupling.
+    """
+
+    residuals: Tensor
+    coupling: Coupling
+    exposure: Tensor
+    lengths: Tensor
+    centring: Tensor
+
+    def log_ratio(self, a: Tensor, b: Tensor, overlaps: Tensor) -> Tensor:
+        exposure = self.exposure[a] * self.exposure[b]
+        places = (exposure[:, None] * (overlaps * ((OVERLAP_NODES - 1) / self.coupling.reach))).float()
+        areas = (exposure * self.lengths[a] * self.lengths[b]).float()
+        sums = kernels.log_products if compiled(places) else log_products
+        logs = sums(self.residuals, self.coupling.table, self.centring, a, b, places, areas)
+        return logs - logs[:, :1]
+
+
+def log_products(
+    residuals: Tensor, table: Tensor, centring: Tensor, a: Tensor, b: Tensor, places: Tensor, areas: Tensor
+) -> Tensor:
+    """``(pairs, Q)`` sums over probes of ``log(1 + residual_a · residual_b · centred coupling)``.
+
+    ``places`` are ``(pairs, Q)`` fractional rows of the coupling table, and ``areas`` scale each pair's centring.
+    """
+    logs = torch.empty_like(places, dtype=torch.float64)
+    for pairs in row_blocks(len(a), table.shape[1]):
+        products = residuals[a[pairs]] * residuals[b[pairs]]
+        apart = 1 - (products * centring * areas[pairs, None]).clamp(max=kernels.MOST_CENTRING)
+        for step, place in enumerate(places[pairs].T):
+            row = place.long().clamp(max=len(table) - 2)
+            coupling = torch.lerp(table[row], table[row + 1], (place - row)[:, None])
+            terms = torch.addcmul(apart, products, coupling).clamp(min=kernels.SMALLEST_TERM)
+            logs[pairs, step] = terms.log().sum(1, dtype=torch.float64)
+    return logs

@@ -1,0 +1,121 @@
+"""Choosing, tile by tile, the few pairs among all that could reach a threshold and so deserve their exact score."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genofactor.models.overlap import kernels, likelihood
+from genofactor.models.overlap.lengths import log_odds
+from genofactor.models.overlap.likelihood import Residuals
+
+Screen: TypeAlias = Callable[[slice, slice], Tensor]  # rows and columns -> which of those pairs pass
+
+CPU_TILE = (512, 1024)  # stays in cache
+DEVICE_TILE = (2048, 32_768)  # one wait for the device in each
+PAIRS_PER_BATCH = 1 << 15
+SAFETY_NATS = 2.0
+
+
+def candidates(screen: Screen | None, clones: int, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
+    """Batches of the pairs ``a < b`` that pass a screen, or of all pairs, in order."""
+    height, width = CPU_TILE if device.type == "cpu" else DEVICE_TILE
+    height = height if screen else max(1, 32 * PAIRS_PER_BATCH // clones)
+    for top in range(0, clones - 1, height):
+        rows, found = slice(top, min(top + height, clones)), []
+        for left in range(top, clones, width):
+            columns = slice(left, min(left + width, clones))
+            shape = (rows.stop - top, columns.stop - left)
+            passed = screen(rows, columns) if screen else torch.ones(shape, dtype=torch.bool, device=device)
+            places = _true_places(passed)
+            a, b = places // shape[1] + top, places % shape[1] + left
+            found.append((a * clones + b)[a < b])
+        for batch in torch.cat(found).sort().values.split(PAIRS_PER_BATCH):
+            if len(batch):
+                yield batch // clones, batch % clones
+
+
+def _true_places(passed: Tensor) -> Tensor:
+    if likelihood.compiled(passed):
+        return torch.from_numpy(np.flatnonzero(passed.numpy()))  # 8 times as fast as torch
+    return passed.flatten().nonzero()[:, 0]
+
+
+def shared_hits_screen(cells: Tensor, log_ratios: Tensor, log_prior: Tensor, least_log_odds: float) -> Screen:
+    """An exact screen for one rate, equal lengths and no missing cell.
+
+    A pair's posterior then depends on its shared hits and its total hits alone, and rises with the first.
+
+    Args:
+        cells: ``(clones, probes)``.
+        log_ratios: ``(Q, 4)`` log P_xy(t) − log P_xy(0).
+        log_prior: ``(Q,)``.
+        least_log_odds: The threshold.
+    """
+    probes, hits = cells.shape[1], cells.sum(1, dtype=torch.int32)
+    totals = torch.arange(2 * probes + 1, device=cells.device)
+    needed = torch.zeros_like(totals)
+    for bit in reversed(range(probes.bit_length())):  # bisection for the first count that is enough
+        both = needed + (1 << bit) - 1
+        counts = torch.stack([probes - totals + both, totals - 2 * both, 0 * both, both], 1).double()
+        needed += (log_odds(counts @ log_ratios.T + log_prior) < least_log_odds - 1e-6) * (1 << bit)
+    needed = needed.int()
+    if not likelihood.compiled(cells):
+        return lambda rows, columns: (
+            cells[rows].float() @ cells[columns].float().T >= needed[hits[rows, None] + hits[columns]]
+        )
+    packed = np.packbits(cells.numpy(), axis=1)
+    words = torch.from_numpy(np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8))).view(np.int64))
+    return lambda rows, columns: kernels.enough_shared_hits(
+        words[rows], words[columns].T, hits[rows], hits[columns], needed
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreTest:
+    """The slope of a pair's log-likelihood at no overlap, in standard errors: one matrix product for all pairs.
+
+    Attributes:
+        residuals: The readings.
+        weights: ``(probes,)`` slope of each probe's coupling.
+        variance_weights: ``(columns,)`` their squares, pooled as the residuals' variances are.
+        drift: ``(clones,)`` centring lowers the slope of an unrelated pair by ``drift_a · drift_b`` variances.
+    """
+
+    residuals: Residuals
+    weights: Tensor
+    variance_weights: Tensor
+    drift: Tensor
+
+    @classmethod
+    def of(cls, residuals: Residuals, rates: Tensor, centring: Tensor, exposed_lengths: Tensor) -> Self:
+        weights = (rates / rates.max()).float()
+
+        def pooled(values: Tensor) -> Tensor:
+            return values if residuals.pooling is None else values @ residuals.pooling
+
+        spread = residuals.variances.mean(0) ** 2
+        drift = (pooled(weights * centring) @ spread / (pooled(weights**2) @ spread)).nan_to_num().sqrt()
+        return cls(residuals, weights, pooled(weights**2), drift * exposed_lengths.float())
+
+    def __call__(self, rows: slice, columns: slice) -> Tensor:
+        """``(rows, columns)`` z-scores; NaN for a pair with no reading in common."""
+        values, variances = self.residuals.values, self.residuals.variances
+        slope = (values[rows] * self.weights) @ values[columns].T
+        error = ((variances[rows] * self.variance_weights) @ variances[columns].T).sqrt_()
+        return slope.div_(error).addcmul_(error.mul_(self.drift[rows, None]), self.drift[columns])
+
+    def screen(self, evidence: float) -> Screen | None:
+        """Pass the pairs that could have a log Bayes factor this large, or ``None`` if any could.
+
+        A Gaussian likelihood never rises by more than z²/2. Averaging over lengths leaves the Bayes factor about
+        2 nats lower still, and ``SAFETY_NATS`` adds to that margin.
+        """
+        if evidence <= SAFETY_NATS:
+            return None
+        least = math.sqrt(2 * (evidence - SAFETY_NATS))
+        return lambda rows, columns: self(rows, columns) > least
