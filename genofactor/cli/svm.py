@@ -23,6 +23,8 @@ from genofactor.cli.options import (
 
 app = typer.Typer(no_args_is_help=True, help="Classify copy-number profiles with the fused SVM.")
 
+UNRECORDED = ("output", "threads", "quiet", "no_report")  # options that change no result
+
 ProfilesFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A probe table or a SEG file.")]
 Probes = Annotated[
     Path | None,
@@ -63,7 +65,12 @@ def fit(
     no_report: NoReport = False,
 ) -> None:
     """Train a classifier, and measure its accuracy by nested cross-validation."""
-    parameters = {name: value for name, value in locals().items() if name not in ("output", "quiet", "no_report")}
+    # A model gets passed on, so it records the names of its files and not where they lay.
+    parameters = {
+        key: value.name if isinstance(value, Path) else value
+        for key, value in locals().items()
+        if key not in UNRECORDED
+    }
     from genofactor.io.labels import read_labels
     from genofactor.io.output import output_folder
     from genofactor.io.profiles import read_profiles
@@ -73,7 +80,8 @@ def fit(
     from genofactor.models.svm.nested import FUSED, MAJORITY
     from genofactor.models.svm.study import run_study, training_profiles
 
-    definitions, notes = load_factors(factor, ["loss", "penalty"]), list[str]()
+    swapped, notes = load_factors(factor, ["loss", "penalty"]), list[str]()
+    definitions = {name: given() if isinstance(given, type) else given for name, given in swapped.items()}
     model = FusedSVMCV(recipe.value, random_state=seed, device=set_up(device=device, threads=threads, seed=seed))
     with output_folder(output, "svm fit", inputs=[profiles, labels, probes]) as folder, progress(quiet) as step:
         step("Reading")
@@ -91,7 +99,7 @@ def fit(
             on_fit=lambda done, total: step("Cross-validating", done, total),
         )
         step("Writing")
-        write_study(study, folder, notes, parameters | {"profiles": profiles.name, "labels": labels.name})
+        write_study(study, folder, notes, parameters)
         if not no_report:
             from genofactor.report.svm import write_report
 
@@ -121,8 +129,8 @@ def predict(
     from genofactor.io.profiles import read_profiles
     from genofactor.io.sample_names import NameRule
     from genofactor.io.svm_model import read_model
-    from genofactor.io.svm_predictions import write_predictions
-    from genofactor.io.table import naming
+    from genofactor.io.svm_predictions import prediction_table
+    from genofactor.io.table import naming, write_table
     from genofactor.models.svm.scores import accuracy
 
     if device != "cpu":  # one matrix product gains nothing from torch, so the default does not wait for its import
@@ -143,7 +151,7 @@ def predict(
             )
             known = column.sort_into(stored.classes, notes)
             results = [f"{known}.", f"Accuracy on these: {accuracy(scores[known.rows], known.codes, known.groups)}."]
-        write_predictions(source.samples, scores, stored.classes, file)
+        write_table(prediction_table(source.samples, scores, scores * stored.slope, stored.classes), file)
     _say(quiet, notes, f"Classified {len(scores)} profiles.", *results)
 
 

@@ -30,6 +30,7 @@ def write_model(model: PortableModel, path: Path, *, parameters: Mapping[str, An
         "spacing": model.spacing,
         "reach": model.reach,
         "intercepts": model.intercepts,
+        "slope": model.slope,
         "probes": {column: model.grid[column] for column in ("chrom", "start", "end")},
         "weights": model.weights,
     }
@@ -66,6 +67,7 @@ def _from_version_1(document: dict[str, Any]) -> PortableModel:
         grid=grid.astype({"start": np.int64, "end": np.int64}),
         weights=weights,
         intercepts=intercepts,
+        slope=float(document["slope"]),
         neutral=float(document["neutral"]),
         spacing=int(document["spacing"]),
         reach=int(document["reach"]),

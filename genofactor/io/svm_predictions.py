@@ -1,21 +1,20 @@
 """The table of a classifier's predictions."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from genofactor.io.table import write_table
 from genofactor.models.svm.scores import predicted, probabilities
 
+DECIMALS = 6
 
-def write_predictions(
-    samples: np.ndarray, scores: np.ndarray, classes: Iterable[str], path: Path, *, truth: np.ndarray | None = None
-) -> None:
+
+def prediction_table(
+    samples: np.ndarray, scores: np.ndarray, log_odds: np.ndarray, classes: Iterable[str]
+) -> pd.DataFrame:
     """``sample label score probability``: of the positive class if there are two, else of the predicted one."""
-    codes, rows, names = predicted(scores), np.arange(len(samples)), np.array(list(classes))
+    codes, rows = predicted(scores), np.arange(len(samples))
     shown = codes if scores.shape[1] > 1 else -1
-    table = pd.DataFrame({"sample": samples, "label": names[codes], "score": scores[rows, shown]})
-    table["probability"] = probabilities(scores)[rows, shown]
-    write_table(table if truth is None else table.assign(truth=names[truth]), path, decimals=6)
+    table = pd.DataFrame({"sample": samples, "label": np.array(list(classes))[codes], "score": scores[rows, shown]})
+    return table.assign(probability=probabilities(log_odds)[rows, shown]).round(DECIMALS)

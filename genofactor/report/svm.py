@@ -15,7 +15,7 @@ def write_report(study: Study, path: Path, notes: Sequence[str] = ()) -> None:
     labels, assessment = study.labels, study.assessment
     fused, names = assessment.accuracy[FUSED], list(labels.classes)
     scored = names[-len(study.fitted.coef_) :]
-    answer = f"The classifier predicts {labels.column} in held-out samples with {fused}."
+    answer = f"On held-out samples, {labels.column} is predicted with {fused}."
     if fused.auc_low <= 0.5:
         answer += " That cannot be told from chance, so do not rely on the regions below."
     facts: dict[str, object] = {
@@ -36,14 +36,14 @@ def write_report(study: Study, path: Path, notes: Sequence[str] = ()) -> None:
         ),
         Section(
             "Regions",
-            "Heaviest first. The weight is what a rise of 1 across the region adds to the log odds. A region is "
+            "Heaviest first. The weight is what a rise of 1 across the region adds to the score. A region is "
             "selected in a fold if at least half of it has weight of the same sign there.",
             table=_region_table(study),
         ),
         Section("ROC curve", "From the held-out scores.", roc_plot(assessment, labels.codes, scored)),
         Section(
             "Cross-validation grid",
-            "Per cent error of each candidate in the final fit's own folds; rings mark those that make up the model. "
+            "Per cent error of each candidate in the final fit's own folds; rings mark those that weigh most in it. "
             "The best cell flatters, so quote only the nested figures above.",
             grid_plot(study.fitted.cv_results_),
         ),

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import roc_curve
@@ -10,8 +11,11 @@ from sklearn.metrics import roc_curve
 from genofactor.genome import run_starts
 from genofactor.models.svm.nested import FUSED, L1, L2, MAJORITY, Assessment
 from genofactor.models.svm.scores import members
-from genofactor.report.page import BLUE, GREEN, GREY, INK, ORANGE, PALE, VERMILION, WIDTH, plot_style
+from genofactor.report.genome_axis import GenomeAxis
+from genofactor.report.page import BLUE, GREEN, GREY, INK, ORANGE, VERMILION, WIDTH, plot_style
 
+ROC_COLUMNS = 3
+LEAST_MARKED_SHARE = 0.02
 STYLES = {FUSED: (BLUE, "-"), L1: (ORANGE, "--"), L2: (GREEN, "-."), MAJORITY: (GREY, ":")}
 AXIS_LABELS = {
     "broad": ("broad fits", "sparsity α", "cost C, fusion ρ"),
@@ -42,48 +46,46 @@ def accuracy_plot(assessment: Assessment) -> Figure:
 
 @plot_style()
 def weights_plot(grid: pd.DataFrame, coefs: np.ndarray, titles: list[str]) -> Figure:
-    """A panel for each row of ``(panels, p)`` weights, with probes evenly spaced."""
-    figure = Figure(figsize=(WIDTH, 0.7 + 1.9 * len(coefs)))
-    bounds = np.append(run_starts(grid["chrom"].cat.codes), len(grid))
-    for axes, coef, title in zip(
-        figure.subplots(len(coefs), sharex=True, squeeze=False)[:, 0], coefs, titles, strict=True
-    ):
-        for start, stop in zip(bounds[1::2], bounds[2::2], strict=False):
-            axes.axvspan(start, stop, color=PALE, linewidth=0)
-        first = run_starts(coef)
-        for part, colour in ((coef[first].clip(min=0), VERMILION), (coef[first].clip(max=0), BLUE)):
-            # The outline keeps a one-probe region in sight.
-            axes.stairs(part, np.append(first, len(grid)), fill=True, facecolor=colour, edgecolor=colour, linewidth=0.6)
+    """A panel for each row of ``(panels, p)`` weights."""
+    figure = Figure(figsize=(WIDTH, 0.5 + 1.9 * len(coefs)))
+    panels, genome = (
+        figure.subplots(len(coefs), sharex=True, squeeze=False)[:, 0],
+        GenomeAxis(grid["chrom"], grid["end"]),
+    )
+    starts, ends = (genome.place(grid["chrom"], grid[edge]) for edge in ("start", "end"))
+    for axes, coef, title in zip(panels, coefs, titles, strict=True):
+        first = run_starts(grid["chrom"].cat.codes, coef)
+        last = np.append(first[1:], len(coef)) - 1
+        for side, colour in ((coef[first] > 0, VERMILION), (coef[first] < 0, BLUE)):
+            left, right, height = starts[first[side]], ends[last[side]], coef[first[side]]
+            boxes = np.array([[left, left, right, right], [0 * height, height, height, 0 * height]]).T
+            axes.add_collection(PolyCollection(boxes, color=colour, linewidth=1))  # the outline shows a lone probe
         axes.axhline(0, color=GREY, linewidth=0.8)
-        axes.set(title=title, xlim=(0, len(grid)), ylabel="weight per probe")
-        axes.use_sticky_edges = False
-    wide = np.diff(bounds) > len(grid) / 120  # narrower chromosomes have no room for a name
-    names = grid["chrom"].iloc[bounds[:-1]].astype(str).str.replace(r"(?i)^chr", "", regex=True)
-    axes.set_xticks(((bounds[:-1] + bounds[1:]) / 2)[wide], names[wide], fontsize=8)
-    axes.tick_params(axis="x", length=0)
-    axes.set_xlabel("chromosome")
+        reach = 1.1 * np.abs(coef).max() or 1.0
+        axes.set(title=title, ylim=(-reach, reach), ylabel="weight per probe")
+    genome.draw(list(panels))
     return figure
 
 
 @plot_style()
 def roc_plot(assessment: Assessment, codes: np.ndarray, titles: list[str]) -> Figure:
     """A panel for the positive class, or for each of several."""
-    rows = -(-len(titles) // 3)
-    figure = Figure(figsize=(WIDTH * min(len(titles) + 0.3, 3) / 3, 3.3 * rows))
+    rows = -(-len(titles) // ROC_COLUMNS)
+    figure = Figure(figsize=(WIDTH, 3.1 * rows))
     for column, title in enumerate(titles):
-        axes = figure.add_subplot(rows, min(len(titles), 3), column + 1)
+        axes = figure.add_subplot(rows, ROC_COLUMNS, column + 1)
         for method, scores in assessment.scores.items():
             false, true, _ = roc_curve(members(scores, codes)[:, column], scores[:, column])
             colour, dashes = STYLES[method]
             axes.plot(false, true, dashes, color=colour, label=method, linewidth=2 if method == FUSED else 1.2)
-        axes.set(title=title, xlabel="false positive rate", ylabel="true positive rate", aspect=1)
+        axes.set(title=title, xlabel="false positive rate", ylabel="true positive rate")
     figure.axes[0].legend(loc="lower right")
     return figure
 
 
 @plot_style()
 def grid_plot(cells: pd.DataFrame) -> Figure:
-    """Held-out error by cell, a panel for each family of fits. A ring's area is the cell's share in the model."""
+    """Held-out error by cell, a panel for each family of fits. A ring thickens with the cell's share in the model."""
     families = cells.groupby("family", sort=False)
     figure = Figure(figsize=(WIDTH, 3.2 if len(families) > 1 else 4.5))
     limits = cells["error"].min(), cells["error"].max() + 1e-9
@@ -91,8 +93,9 @@ def grid_plot(cells: pd.DataFrame) -> Figure:
         rows = [name for name in ("C", "fusion") if name in part and part[name].notna().all()]
         errors, shares = (part.pivot_table(value, rows, "l1") for value in ("error", "share"))
         _heat_map(axes, errors, limits)
-        y, x = np.indices(shares.shape)
-        axes.scatter(x, y, 700 * np.sqrt(shares.fillna(0).to_numpy()), facecolor="none", edgecolor=VERMILION)
+        y, x = np.nonzero(shares.to_numpy() >= LEAST_MARKED_SHARE)
+        widths = 0.5 + 3 * shares.to_numpy()[y, x] / cells["share"].max()
+        axes.scatter(x, y, 420, facecolor="none", edgecolor=VERMILION, linewidths=widths)
         axes.set(**dict(zip(("title", "xlabel", "ylabel"), AXIS_LABELS[str(family)], strict=True)))
     return figure
 

@@ -9,6 +9,7 @@ from genofactor.factors.penalties import L1, Budgets, FusedLasso, Fusion
 from genofactor.inference.convex.problem import Problem
 from genofactor.inference.convex.steps import State, spread
 
+EXACT_SEARCHES = 16  # a tangent is only valid where it touches, so its root is found to double precision
 LOG_WEIGHT_RANGE = 20.0  # the best TV multiplier is sought this many e-folds below the one that flattens everything
 
 
@@ -29,7 +30,7 @@ def lower_bound(problem: Problem, state: State, margins: Tensor) -> Tensor:
     dual_step = state.eta * state.balance
     pulls, touching = state.pulls, margins
     if state.tension is not None or problem.risk.curvature is None:  # averaged pulls belong to no known margins
-        pulls = problem.risk.ascend(state.pulls, margins, dual_step, problem.weights)
+        pulls = problem.risk.ascend(state.pulls, margins, dual_step, problem.weights, EXACT_SEARCHES)
         touching = margins + (pulls - state.pulls) / dual_step
     weights = problem.weights * _class_balance(problem, problem.weights * pulls)
     weights = weights * problem.risk.tangent_scale(weights * pulls)

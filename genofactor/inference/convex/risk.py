@@ -10,12 +10,13 @@ from torch import Tensor
 
 from genofactor.errors import InputError
 from genofactor.factors.losses import Loss, hinge
-from genofactor.factors.penalties import water_level
+from genofactor.factors.penalties import clip, water_level
 
 PROBED_MARGIN = 16.0  # curvature is measured between minus and plus this
 PROBED_POINTS = 4096
 MAX_CURVATURE = 16.0  # a sharper bend counts as a kink: gradient steps short enough for it would crawl
-SECTIONS, SEARCHES = 8, 5  # the root search narrows its bracket 8⁵-fold in five calls of the loss
+SECTIONS = 8  # points that a root search tries in one call of the loss
+MAX_PULL_CHANGE = 1e3  # in one step, so that an exponential loss cannot overflow
 
 
 class Risk:
@@ -33,6 +34,7 @@ class Risk:
             return -torch.autograd.grad(self.loss(margins).sum(), margins)[0]
 
     @cached_property
+    @torch.enable_grad()
     def curvature(self) -> float | None:
         """The largest second derivative, or ``None`` for a loss with a kink."""
         margins = torch.linspace(-PROBED_MARGIN, PROBED_MARGIN, PROBED_POINTS, dtype=torch.float64)
@@ -42,19 +44,18 @@ class Risk:
         bend = float((self.pull(margins).diff() / margins.diff()).abs().max())
         return bend if 0 < bend <= MAX_CURVATURE else None
 
-    def ascend(self, pulls: Tensor, margins: Tensor, step: Tensor, weights: Tensor) -> Tensor:
+    def ascend(self, pulls: Tensor, margins: Tensor, step: Tensor, weights: Tensor, searches: int = 5) -> Tensor:
         """The dual step: the pull a that the loss has at ``margins + (a − pulls)/step``."""
         if self.loss is hinge:
             return torch.addcmul(pulls, step, 1 - margins).clamp_(0, 1)
-        base = (margins - pulls / step)[..., None]
-        low, width = torch.zeros_like(base), self.pull(base)
-        fractions = torch.arange(1, SECTIONS + 1, device=base.device, dtype=base.dtype) / SECTIONS
-        for _ in range(SEARCHES):
-            tried = low + width * fractions
-            short = ((self.pull(base + tried / step[..., None]) - tried) * width > 0).sum(-1, keepdim=True)
+        # The root lies between the old pull and the pull at these margins, and each search keeps one section of that.
+        change, width = torch.zeros_like(pulls), clip(self.pull(margins) - pulls, MAX_PULL_CHANGE)
+        sections = torch.arange(1, SECTIONS + 1, device=pulls.device)[:, None, None]
+        for _ in range(searches):
             width = width / SECTIONS
-            low = low + width * short
-        return (low + width / 2)[..., 0]
+            tried = change + sections * width
+            change += width * ((self.pull(margins + tried / step) - pulls - tried) * width > 0).sum(0)
+        return pulls + change + width / 2
 
     def offsets(self, pulls: Tensor, margins: Tensor) -> Tensor:
         """Where the tangents of slope ``−pulls``, touching at ``margins``, cross margin zero."""
@@ -74,7 +75,7 @@ class WorstMargin(Risk):
     def total(self, margins: Tensor, weights: Tensor) -> Tensor:
         return -margins.masked_fill(weights == 0, torch.inf).amin(-1)
 
-    def ascend(self, pulls: Tensor, margins: Tensor, step: Tensor, weights: Tensor) -> Tensor:
+    def ascend(self, pulls: Tensor, margins: Tensor, step: Tensor, weights: Tensor, searches: int = 5) -> Tensor:
         raised = (pulls - step * margins).masked_fill(weights == 0, -torch.inf)
         return (raised - water_level(raised, 1.0)).relu()
 

@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 import torch
 from torch import Tensor
 
+from genofactor.errors import InputError
 from genofactor.factors.losses import hinge
 from genofactor.factors.penalties import Budgets
 from genofactor.inference.convex.bounds import feasible, lower_bound
@@ -18,6 +19,7 @@ HOST_BATCH_VALUES, DEVICE_BATCH_VALUES = 2**18, 2**26  # weights in a batch: to 
 FEWEST_BATCH_ROWS = 32  # fewer would leave the matrix products waiting for memory
 
 
+@torch.no_grad()
 def solve(
     problem: Problem, *, tol: float, max_steps: int, start: Tensor | None = None, dualise: bool | None = None
 ) -> Solution:
@@ -74,6 +76,8 @@ def _descend(problem: Problem, solution: Solution, rows: Tensor, tol: float, max
         w = feasible(problem, state)
         margins = problem.margins(w, state.b)
         objective = problem.risk.total(margins, problem.weights) + problem.penalty.value(w)
+        if objective.isnan().any():
+            raise InputError("the objective became NaN: the loss and the penalty must be convex, with finite slopes")
         floor = torch.fmax(floor, lower_bound(problem, state, margins))
         gap = (objective - floor).relu()
         intercept = (state.b - problem.centre(w @ problem.features.T))[:, 0]

@@ -24,7 +24,7 @@ PAPER_FUSIONS = tuple(2.0**power for power in range(-10, 11, 2))
 
 
 class FusedSVMCV(GenomeClassifier):
-    """A fused classifier that sets its own strengths by cross-validation. Its scores are log odds.
+    """A fused classifier that sets its own strengths by cross-validation.
 
     Args:
         recipe: ``"averaged"`` averages a grid of broad and focal fits into one set of regions. ``"paper"`` picks the
@@ -40,6 +40,7 @@ class FusedSVMCV(GenomeClassifier):
         random_state: Seed of the folds.
 
     Attributes:
+        slope_: Log odds for each unit of score. The averaged recipe's training scores have an SD of 1.
         cv_results_: A row for each cell and ``label``, with its held-out ``error`` and its ``share`` in the result.
             The least of these errors flatters: only nested cross-validation measures accuracy.
     """
@@ -85,6 +86,10 @@ class FusedSVMCV(GenomeClassifier):
         splits = make_splits(self.cv, column_or_1d(y), groups, self.random_state)
         recipes = [self._cook(task, splits) for task in tasks]
         self._keep(recipes)
+        slopes = np.array([recipe.slope for recipe in recipes])
+        self.slope_ = float(slopes.mean())  # several classes share one scale, so that their scores can be compared
+        self.coef_ *= slopes[:, None] / self.slope_
+        self.intercept_ *= slopes / self.slope_
         labelled = zip(recipes, self.classes_[-len(tasks) :], strict=True)
         self.cv_results_ = pd.concat(
             [recipe.cells.assign(label=label) for recipe, label in labelled], ignore_index=True
@@ -93,7 +98,7 @@ class FusedSVMCV(GenomeClassifier):
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """``(n, classes)`` probabilities, calibrated on held-out scores."""
-        return probabilities(self.decision_function(X))
+        return probabilities(self.decision_function(X) * self.slope_)
 
     def _cook(self, task: Task, splits: list[Split]) -> Recipe:
         if self.recipe == "averaged":

@@ -24,11 +24,13 @@ class Assessment:
 
     Attributes:
         scores: For each method, ``(n, 1)`` held-out scores of class 1, or ``(n, classes)``.
+        log_odds: The fused classifier's scores, each calibrated within its own training samples.
         coefs: ``(folds, 1 or classes, p)`` the fused weights fitted without each fold.
     """
 
     scores: dict[str, np.ndarray]
     accuracy: dict[str, Accuracy]
+    log_odds: np.ndarray
     coefs: np.ndarray
 
 
@@ -51,7 +53,7 @@ def assess(
     lasso = FusedSVMCV("paper", l1s=L1_BUDGETS, fusions=[np.inf], random_state=model.random_state, device=model.device)
     lasso.set_params(chromosomes=model.chromosomes, positions=model.positions)
     scores = {method: np.empty((len(classes), count if count > 2 else 1)) for method in (FUSED, L1, L2, MAJORITY)}
-    kernel, coefs = _linear_kernel(features), []
+    kernel, slopes, coefs = _linear_kernel(features), np.empty((len(classes), 1)), []
     for fold, (train, test) in enumerate(splits):
         on_fold(fold)
         known, inner_groups = classes[train], None if groups is None else groups[train]
@@ -61,10 +63,12 @@ def assess(
         scores[FUSED][test] = fused.decision_function(features[test]).reshape(len(test), -1)
         scores[L1][test] = sparse.decision_function(features[test]).reshape(len(test), -1)
         scores[L2][test] = dense.decision_function(kernel[test][:, train]).reshape(len(test), -1)
+        slopes[test] = fused.slope_
         coefs.append(fused.coef_)
     sizes = np.bincount(classes)
     scores[MAJORITY][:] = sizes if count > 2 else sizes[1] - sizes[0]
-    return Assessment(scores, {name: accuracy(each, classes, groups) for name, each in scores.items()}, np.array(coefs))
+    accuracies = {method: accuracy(each, classes, groups) for method, each in scores.items()}
+    return Assessment(scores, accuracies, slopes * scores[FUSED], np.array(coefs))
 
 
 def selection_shares(model: FusedSVMCV, assessment: Assessment) -> np.ndarray:

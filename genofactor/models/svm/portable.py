@@ -19,13 +19,14 @@ _ASSEMBLIES = {"hg16": "34", "hg17": "35", "hg18": "36", "hg19": "37", "hg38": "
 
 @dataclass(frozen=True, eq=False)
 class PortableModel:
-    """Log odds are ``weights @ (values − neutral) + intercepts``, with missing values taken as neutral.
+    """Scores are ``weights @ (values − neutral) + intercepts``, with missing values taken as neutral.
 
     Attributes:
         label: The column that it was trained on.
         classes: Each class's name and the labels that it holds. Of two, the second is the positive one.
         grid: ``chrom start end`` of the probes that have weight.
         weights: ``(1 or classes, probes)``.
+        slope: Log odds for each unit of score.
         neutral: The value of an unchanged probe in training.
         spacing: Base pairs around a probe over which another grid is averaged.
         reach: How far off the nearest probe may be when that finds none; 0 where positions are placeholders.
@@ -36,13 +37,14 @@ class PortableModel:
     grid: pd.DataFrame
     weights: np.ndarray
     intercepts: np.ndarray
+    slope: float
     neutral: float
     spacing: int
     reach: int
     assembly: str | None
 
     def scores(self, profiles: Profiles | Segments, *, assembly: str | None = None) -> np.ndarray:
-        """``(n, 1 or classes)`` log odds. Profiles that are not comparable with the training ones are refused."""
+        """``(n, 1 or classes)`` scores. Profiles that are not comparable with the training ones are refused."""
         if assembly and self.assembly and _build(assembly) != _build(self.assembly):
             raise InputError(f"the model is for assembly {self.assembly}, not {assembly}: lift the profiles over first")
         if (profiles.neutral == 0) != (self.neutral == 0):

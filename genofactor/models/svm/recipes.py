@@ -1,4 +1,4 @@
-"""From cross-validated candidates to one classifier whose score is the log odds of the positive class."""
+"""From cross-validated candidates to one classifier with calibrated probabilities."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -18,16 +18,17 @@ from genofactor.models.svm.segment_kernel import segment
 from genofactor.models.svm.task import Task, balanced
 
 SEGMENT_PRICE = 1e-3  # of ‖w‖², for each region kept
-LEAST_SLOPE = 1e-3  # log odds per SD of the score: with no signal the ranking stays, and the prior decides the class
+LEAST_SLOPE = 0.05  # log odds per SD of the score: with no signal the ranking stays, and the prior decides the class
 MOST_SLOPE, SLOPE_HALVINGS = 64.0, 24  # the search for the scale at which a candidate's held-out scores do best
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """A classifier, and the grid that it came from with each cell's held-out ``error`` and ``share`` in it."""
+    """A classifier whose scores times ``slope`` are log odds, and its grid with each cell's ``error`` and ``share``."""
 
     coef: np.ndarray
     intercept: float
+    slope: float
     cells: pd.DataFrame
 
 
@@ -79,9 +80,9 @@ def averaged(task: Task, splits: list[Split], loss: Loss, penalty: Penalty | Non
     if penalty is None:
         coef = _segmented(coef, task, training[-1])
     slope, offset = _log_odds(shares @ held_out, signs, task.weights[folds.sample])
-    intercept = offset - slope * np.average(task.features @ coef, weights=training[-1])
+    intercept = offset / slope - np.average(task.features @ coef, weights=training[-1])
     cells = candidates.cells.assign(error=_errors(candidates, folds, signs, weights), share=shares)
-    return Recipe(slope * coef / units, intercept, cells)
+    return Recipe(coef / units, intercept, slope, cells)
 
 
 def best_cell(task: Task, splits: list[Split], budgets: np.ndarray, loss: Loss, penalty: Penalty | None) -> Recipe:
@@ -96,7 +97,7 @@ def best_cell(task: Task, splits: list[Split], budgets: np.ndarray, loss: Loss, 
     best = errors.round(12).argmin()
     slope, _ = _log_odds(folds.held_out(candidates.scores[best]), signs, weights)  # the cell keeps its own threshold
     cells = candidates.cells.assign(error=errors, share=1.0 * (np.arange(len(errors)) == best))
-    return Recipe(slope * candidates.coef[best], slope * candidates.intercept[best], cells)
+    return Recipe(candidates.coef[best], candidates.intercept[best], slope, cells)
 
 
 def _errors(candidates: Candidates, folds: Folds, signs: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -80,6 +80,6 @@ def run_study(
     if "label" in regions:
         regions["label"] = names[regions["label"]]
     used = model.coef_.any(0)
-    weighted = grid[used].reset_index(drop=True), model.coef_[:, used], model.intercept_
+    weighted = grid[used].reset_index(drop=True), model.coef_[:, used], model.intercept_, model.slope_
     portable = PortableModel(labels.column, labels.classes, *weighted, neutral, *grid_scale(grid), assembly)
     return Study(profiles, labels, model, assessment, regions, portable)
