@@ -42,9 +42,14 @@ def ordered_chromosomes(chrom: ArrayLike) -> pd.Categorical:
     return pd.Categorical.from_codes(recoded, [spelling[key] for key in order], ordered=True)
 
 
+def genome_coordinates(codes: np.ndarray, pos: ArrayLike) -> np.ndarray:
+    """One int64 for each chromosome number and position under 2**40, which sorts and searches in genome order."""
+    return (codes.astype(np.int64) << 40) + np.asarray(pos, dtype=np.int64)
+
+
 def genome_order(chrom: pd.Categorical, pos: np.ndarray) -> np.ndarray:
     """Row numbers that sort sites by ``ordered_chromosomes`` and position; ties keep their order."""
-    return np.argsort((chrom.codes.astype(np.int64) << 40) + pos.astype(np.int64), kind="stable")
+    return np.argsort(genome_coordinates(chrom.codes, pos), kind="stable")
 
 
 def run_starts(*labels: ArrayLike) -> np.ndarray:

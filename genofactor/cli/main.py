@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 
 from genofactor import __version__
 from genofactor.cli import demo, infer, loh, overlap, svm
+from genofactor.cli.options import describe
 from genofactor.errors import InputError
 
 BAD_INPUT = 2  # exit status, the same as for a bad argument
@@ -23,8 +24,7 @@ class _OneMessage(TyperGroup):
         except BrokenPipeError:
             raise  # the reader, such as head, has seen enough; typer ends quietly
         except (InputError, OSError) as error:
-            message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
-            typer.echo(f"Error: {message}", err=True)
+            typer.echo(f"Error: {describe(error)}", err=True)
             raise typer.Exit(BAD_INPUT) from None
 
 

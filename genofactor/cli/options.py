@@ -59,6 +59,13 @@ def load_factors(factors: Sequence[str] | None, names: Collection[str]) -> dict[
     return definitions
 
 
+def describe(error: BaseException) -> str:
+    """An error as one message for the user."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) if isinstance(error, InputError | OSError) else f"{type(error).__name__}: {error}"
+
+
 class Step(Protocol):
     def __call__(self, description: str, done: float = 0, total: float | None = None) -> None: ...
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from genofactor.errors import InputError
 
 FORMAT_VERSION = 1
 MANIFEST = ".genofactor.json"  # for each command that wrote into a folder, the files that it wrote
+_SCRATCH = ".genofactor-scratch-"
 
 
 @contextmanager
@@ -57,6 +59,19 @@ def output_folder(path: Path, command: str, *, inputs: Iterable[Path | None] = (
             new.rename(target)
 
 
+def is_whole(folder: Path, command: str) -> bool:
+    """Whether ``command`` wrote into ``folder``, and all of its files are still there."""
+    names = _read_manifest(folder).get(command, [])
+    return bool(names) and all((folder / name).is_file() for name in names)
+
+
+def clear_scratch(folders: Iterable[Path]) -> None:
+    """Remove the scratch folders that a killed run left. No other run may be writing into ``folders``."""
+    for folder in folders:
+        for scratch in folder.glob(f"{_SCRATCH}*"):
+            shutil.rmtree(scratch)
+
+
 def write_json(path: Path, content: Mapping[str, Any], *, parameters: Mapping[str, Any]) -> None:
     """Write ``content`` with the format version, package version and parameters. Arrays become lists, and NaN null."""
     document = {"format_version": FORMAT_VERSION, "genofactor_version": __version__, **content}
@@ -81,7 +96,7 @@ def _scratch_near(folder: Path) -> Iterator[Path]:
     nearest = next(place for place in [folder, *folder.parents] if place.exists())
     if not nearest.is_dir():
         raise InputError(f"{nearest} is a file, not a folder: give -o another name")
-    with tempfile.TemporaryDirectory(prefix=".genofactor-", dir=nearest) as scratch:
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=nearest) as scratch:
         yield Path(scratch)
 
 

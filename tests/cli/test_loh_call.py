@@ -1,0 +1,115 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from genofactor.cli.main import app
+from genofactor.simulate.loh import simulate_loh
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def called(source, output, *flags):
+    result = run("loh", "call", source, "-o", output, *flags)
+    assert result.exit_code == 0, result.output
+    return table(output / "sites.tsv.gz")
+
+
+def table(path, **options):
+    return pd.read_csv(path, sep="\t", **options)
+
+
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("simulated")
+    assert run("simulate", "loh", "--sites", 20_000, "-o", folder).exit_code == 0
+    return folder
+
+
+def test_every_file_agrees_with_the_truth_and_with_the_others(simulated, tmp_path):
+    sites = called(simulated / "pair.tsv", tmp_path, "--genes", simulated / "truth.bed")
+    truth, segments = table(simulated / "truth.tsv"), table(tmp_path / "segments.tsv")
+    assert sites[["chrom", "pos"]].equals(truth[["chrom", "pos"]])
+    assert (sites["loh"] == truth["loh"]).mean() > 0.98
+
+    lost = segments[segments["loh"] == 1]
+    bed = table(tmp_path / "loh.bed", header=None)
+    assert (bed[1].tolist(), bed[2].tolist()) == ((lost["start"] - 1).tolist(), lost["end"].tolist())
+    assert table(tmp_path / "segments.seg").query("`seg.mean` > 0.5")["loc.start"].tolist() == lost["start"].tolist()
+    assert table(tmp_path / "genes.tsv")["loh"].mean() > 0.8
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert (summary["model"], summary["purity"], summary["loh_segments"]) == ("fitted", None, len(lost))
+    assert summary["loh_fraction"] == pytest.approx(truth["loh"].mean(), abs=0.02)
+    report = (tmp_path / "report.html").read_text()
+    assert f"in {len(lost)} segments" in report and "genotypes alone" in report
+
+
+def test_a_vcf_and_a_shuffled_table_with_other_names_give_the_same_calls(simulated, tmp_path):
+    clean = called(simulated / "pair.tsv", tmp_path / "clean", "--no-report")
+    assert not (tmp_path / "clean" / "report.html").exists()
+    assert called(simulated / "pair.vcf", tmp_path / "vcf", "--no-report").equals(clean)
+
+    other = table(simulated / "pair.tsv").sample(frac=1, random_state=0)
+    other = other.assign(chrom="chr" + other["chrom"].astype(str)).rename(columns={"tumor": "=T(1)", "normal": "<b>"})
+    other.to_csv(tmp_path / "other.csv", sep=";", index=False)
+    sites = called(tmp_path / "other.csv", tmp_path / "other", "--tumor", "=T(1)", "--normal", "<b>")
+    assert sites.drop(columns="chrom").equals(clean.drop(columns="chrom")) and sites["chrom"][0] == "chr1"
+    assert set(table(tmp_path / "other" / "segments.seg")["ID"]) == {"'=T(1)"}
+    assert "<b>" not in (tmp_path / "other" / "report.html").read_text()
+
+
+@pytest.mark.parametrize("model", ["crp", "hmm", "table1", "nearest", "boundary"])
+def test_each_genotype_model_runs(simulated, tmp_path, model):
+    sites = called(simulated / "pair.tsv", tmp_path, "--model", model, "--no-report")
+    informative = table(simulated / "pair.tsv")["normal"] == "AB"
+    assert (sites["loh"] == table(simulated / "truth.tsv")["loh"])[informative].mean() > 0.9
+    assert json.loads((tmp_path / "summary.json").read_text())["model"] == model
+
+
+def test_a_factor_from_the_current_folder_changes_the_calls(simulated, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    Path("never.py").write_text("import genofactor as gf\ndef jump(gaps, prior): return gf.Jump(0 * gaps, prior)")
+    sites = called(simulated / "pair.tsv", Path("out"), "--factor", "transition=never:jump", "--no-report")
+    assert (sites.groupby("chrom")["loh"].nunique() == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("truncated", "truncated"),
+        ("unknown sample", "no sample 'T'"),
+        ("no informative site", "no informative sites"),
+        ("strangers", "two different people"),
+        ("swapped", "swapped"),
+        ("full disk", "No space left"),
+    ],
+)
+def test_a_failure_exits_2_and_leaves_the_earlier_result(simulated, tmp_path, monkeypatch, fault, message):
+    called(simulated / "pair.tsv", tmp_path / "out", "--no-report")
+    frame, source = table(simulated / "pair.tsv"), tmp_path / "bad"
+    changes = {
+        "no informative site": {"normal": "AA"},
+        "strangers": {"tumor": simulate_loh(20_000, seed=1).table["normal"]},
+    }
+    frame.assign(**changes.get(fault, {})).to_csv(source, index=False)
+    if fault == "truncated":
+        source.write_bytes((simulated / "pair.vcf").read_bytes()[:-3])
+    if fault == "full disk":
+        monkeypatch.setattr(shutil, "copyfileobj", lambda *_: (_ for _ in ()).throw(OSError("No space left")))
+    flags = {"unknown sample": ["--tumor", "T"], "swapped": ["--tumor", "normal", "--normal", "tumor"]}.get(fault, [])
+
+    before = {file: file.is_file() and file.read_bytes() for file in tmp_path.rglob("*")}
+    for output in ("out", "new"):
+        result = run("loh", "call", source, "-o", tmp_path / output, "--quiet", *flags)
+        assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+        assert message in result.stderr
+    assert {file: file.is_file() and file.read_bytes() for file in tmp_path.rglob("*")} == before
+    if fault == "swapped":
+        called(source, tmp_path / "new", *flags, "--no-pair-check", "--no-report")
