@@ -17,7 +17,7 @@ def rows(sizes: list[int], repeats: int, folder: Path) -> Iterator[list[str]]:
         subprocess.run([*GENOFACTOR, "simulate", "loh", "--sites", str(sites), "-q", "-o", folder], check=True)
         row = [f"{sites:,}"]
         for name in ("pair.tsv", "pair.vcf"):
-            command = [*GENOFACTOR, "loh", "call", folder / name, "-q", "-o", folder / "calls"]
+            command = [*GENOFACTOR, "loh", "call", str(folder / name), "-q", "-o", str(folder / "calls")]
             best = min((command_usage(command) for _ in range(repeats)), key=lambda usage: usage.seconds)
             row += [f"{best.seconds:.1f}", f"{best.peak_megabytes:,.0f}"]
         yield row

@@ -53,7 +53,7 @@ def run_cohort(
     step(f"Checking {len(samples):,} samples")
     pending, failures, inputs = [], {}, [sheet]
     for sample in samples:
-        job = replace(shared, **vars(sample) | ({"normal": None} if shared.tumor_only else {}))
+        job = replace(shared, **vars(replace(sample, normal=None) if shared.tumor_only else sample))
         try:
             job = replace(job, key=_key(job))
         except OSError as error:

@@ -1,5 +1,6 @@
 """The ``genofactor`` command."""
 
+import gc
 import signal
 import sys
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ from genofactor.cli.options import describe
 from genofactor.errors import InputError
 
 BAD_INPUT = 2  # exit status, the same as for a bad argument
+GC_ALLOCATIONS = 100_000  # new objects between collections; Python's own is 700
 
 
 class _OneMessage(TyperGroup):
@@ -69,4 +71,10 @@ app.add_typer(simulate, name="simulate")
 def main() -> None:
     # A scheduler's SIGTERM then unwinds as Ctrl-C does, and no scratch folder stays behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    app(prog_name="genofactor")
+    # torch, numba and matplotlib make a million objects that live to the end. Scanning them for cycles, again and
+    # again while they load and once more at exit, would take a third of a typical command's time.
+    gc.set_threshold(GC_ALLOCATIONS)
+    try:
+        app(prog_name="genofactor")
+    finally:
+        gc.freeze()

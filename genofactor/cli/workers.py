@@ -71,11 +71,8 @@ def on_cluster(
         for future in as_completed(futures, loop=client.loop):
             if future.cancelled():
                 raise InputError(f"the scheduler at {address} has gone: run the command again to resume")
-            error = future.exception()
-            yield (
-                futures.pop(future),
-                InputError(_KILLED) if isinstance(error, KilledWorker) else error or future.result(),
-            )
+            failure = InputError(_KILLED) if isinstance(future.exception(), KilledWorker) else future.exception()
+            yield futures.pop(future), failure or future.result()
             future.release()
 
 

@@ -12,6 +12,7 @@ from genofactor.errors import InputError
 SEPARATORS = "\t;,| "  # ties go to the earlier: a semicolon file may hold decimal commas, and any file spaces
 HEAD_LINES = 200
 
+_BED_TITLES = ("track", "browser")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 
@@ -34,35 +35,23 @@ def head_lines(data: bytes) -> list[str]:
 
 def find_layout(lines: list[str], header: bool | None) -> Layout:
     """The layout that the first lines of a file show; ``header`` is as for ``read_table``."""
-    content = {number: line for number, line in enumerate(lines) if _is_content(line)}
+    numbers = [number for number, line in enumerate(lines) if _is_content(line)]
     # Illumina's files keep their table below a [Data] line.
-    section = next((number for number in list(content)[:-1] if content[number].startswith("[Data]")), -1)
-    content = {number: line for number, line in content.items() if number > section}
-    separator = _separator(list(content.values()))
-    rows = {number: split(line, separator) for number, line in content.items()}
-    width = _usual([len(row) for row in rows.values()])[0]
-    filled = _usual([sum(map(bool, row)) for row in rows.values()])[0]
-    # A title fills fewer cells than a row does; a header may leave one out, that of the row names.
-    top = next(
-        (
-            number
-            for number, row in rows.items()
-            if sum(map(bool, row)) >= max(filled - 1, min(filled, 2)) and (width - 1 <= len(row) or len(row) >= filled)
-            if not _is_title(row, separator, width)
-        ),
-        min(rows),
-    )
-    below = [row for number, row in rows.items() if number > top]
-    cells = [cell for row in below for cell in row[-20:]]
-    decimal = "," if separator != "," and _has_decimal_commas(cells) else "."
+    section = next((number for number in numbers[:-1] if lines[number].startswith("[Data]")), -1)
+    numbers = [number for number in numbers if number > section]
+    separator = _separator([lines[number] for number in numbers])
+    rows = [split(lines[number], separator) for number in numbers]
+    titles = _count_titles(rows, separator)
+    top, (first, *below) = numbers[titles], rows[titles:]
+    decimal = "," if separator != "," and _has_decimal_commas([cell for row in below for cell in row[-20:]]) else "."
 
-    commented = _commented_header(lines[:top], rows[top], separator) if header is not False else None
-    if commented:
-        return Layout(separator, commented, top, decimal)
-    if header is False or (header is None and not _is_header(rows[top], below)):
-        return Layout(separator, [str(number + 1) for number in range(max(width, len(rows[top])))], top, decimal)
-    has_row_names = below and all(len(row) == len(rows[top]) + 1 for row in below) and any(row[-1] for row in below)
-    return Layout(separator, [""] * bool(has_row_names) + rows[top], top + 1, decimal)
+    if header is not False and (names := _commented_header(lines[:top], first, separator)):
+        return Layout(separator, names, top, decimal)
+    if header is False or (header is None and not _is_header(first, below)):
+        width = max(len(first), _usual([len(row) for row in rows])[0])
+        return Layout(separator, [str(number + 1) for number in range(width)], top, decimal)
+    has_row_names = all(len(row) == len(first) + 1 for row in below) and any(row[-1] for row in below)
+    return Layout(separator, [""] * has_row_names + first, top + 1, decimal)
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -95,17 +84,26 @@ def _separator(lines: list[str]) -> str:
     return "\t"
 
 
-def _is_title(row: list[str], separator: str, width: int) -> bool:
-    return row[0].startswith(("track ", "browser ")) or (separator == " " and not width - 1 <= len(row) <= width)
+def _count_titles(rows: list[list[str]], separator: str) -> int:
+    """How many rows stand above the table. A title fills fewer cells than a row; a header may leave out just one."""
+    usual = _usual([sum(map(bool, row)) for row in rows])[0]
+
+    def is_title(row: list[str]) -> bool:
+        filled = sum(map(bool, row))
+        is_sentence = separator == " " and filled > usual
+        return filled < max(usual - 1, min(usual, 2)) or is_sentence or row[0].split(" ")[0] in _BED_TITLES
+
+    return next((number for number, row in enumerate(rows) if not is_title(row)), 0)
 
 
 def _is_header(row: list[str], below: list[list[str]]) -> bool:
-    """Whether ``row`` has text above a column of numbers."""
-    return any(
-        not _NUMBER.fullmatch(name) and all(map(_NUMBER.fullmatch, cells))
-        for name, *cells in list(zip(row, *below, strict=False))[1:]
-        if cells
-    )
+    """Whether ``row`` leaves the column of names unnamed, or has text above the first column of numbers after it."""
+    if not row[0]:
+        return True
+    for name, *cells in list(zip(row, *below, strict=False))[1:]:
+        if all(map(_NUMBER.fullmatch, cells)):
+            return bool(cells) and not _NUMBER.fullmatch(name)
+    return False
 
 
 def _commented_header(above: list[str], row: list[str], separator: str) -> list[str] | None:

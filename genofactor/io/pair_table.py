@@ -18,6 +18,7 @@ _INTENSITY_ONLY = "cnvi"  # how Illumina names probes that have no alleles; thei
 
 def read_pair_table(path: Path, wanted: Wanted, snp_map: Path | None) -> Sites:
     table = read_table(path)
+    _refuse_cut_cell(table)
     if table.find("snp_name") and table.find("b_allele_freq", *(f"allele1 {strand}" for strand in _STRANDS)):
         return _final_report(table, wanted, snp_map)
     places = _mapped(table.text(table.require(*_SNP_NAME)), snp_map) if snp_map else pd.DataFrame()
@@ -27,6 +28,15 @@ def read_pair_table(path: Path, wanted: Wanted, snp_map: Path | None) -> Sites:
     frame = _read_roles(table, {role: str(column) for role, column in roles.items() if column in own})
     names = {"tumor": wanted.tumor or "tumor", "normal": wanted.normal or "normal"}
     return Sites(frame.assign(**places.drop(columns=frame.columns, errors="ignore")), names)
+
+
+def _refuse_cut_cell(table: Table) -> None:
+    """A file that stops at ``A`` in a column of ``AA`` and ``AB``, with no line end, was cut."""
+    if not table.ends_in_line_end and len(table) > 1:
+        cells = table.text(table.columns[-1])
+        last, others = cells.iloc[-1], set(cells.iloc[:-1].unique())
+        if last not in others and not last[-1:].isdigit() and any(other.startswith(last) for other in others):
+            raise table.error("the file looks truncated within this line: copy it again, or add a line end", row=-1)
 
 
 def _read_roles(table: Table, roles: dict[str, str]) -> pd.DataFrame:

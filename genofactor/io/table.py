@@ -30,15 +30,19 @@ class Table:
     Attributes:
         path: The file.
         columns: Names as the header spells them. An unnamed column, or each of a headerless table, has its number,
-            from ``"1"``.
+            from ``"1"``; in brackets if another column has that name.
         lines: The line in the file of each row, and the index of what ``text`` returns.
     """
 
     def __init__(self, path: Path, data: bytes, *, header: bool | None, short_rows: bool) -> None:
         self.path = path
+        self.ends_in_line_end = data.endswith(b"\n")
         head = head_lines(data)
         self._layout = layout = find_layout(head, header)
-        self._names = [name or str(number + 1) for number, name in enumerate(layout.columns)]
+        self._names = [
+            name or (f"({number})" if str(number) in layout.columns else str(number))
+            for number, name in enumerate(layout.columns, start=1)
+        ]
         self._data = _rows_only(data, head[: layout.first_row], layout.separator)
         self.lines = self._checked_lines(short_rows)
         # Unnamed columns at the right are what a separator at the end of each line leaves.

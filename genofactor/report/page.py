@@ -2,8 +2,8 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import jinja2
 import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from genofactor import __version__
 
@@ -23,7 +24,7 @@ MAX_ROWS = 200  # of a table on a page; the files hold the rest
 
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": GREY,
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=[BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY]),
+    "axes.prop_cycle": cycler(color=[BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY]),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",
@@ -50,9 +51,11 @@ class Section:
     folded: bool = False
 
 
-def plot_style() -> AbstractContextManager[None]:
+@contextmanager
+def plot_style() -> Iterator[None]:
     """The context, or decorator, in which to build a ``matplotlib.figure.Figure``."""
-    return mpl.rc_context(_STYLE)
+    with mpl.rc_context(_STYLE):
+        yield
 
 
 def png(figure: Figure) -> bytes:

@@ -72,6 +72,7 @@ def test_bad_pairs_get_their_reason_and_the_rest_are_called(clean):
 def test_a_killed_command_resumes_and_a_killed_worker_is_replaced(clean):
     Path("kill-command").touch()
     killed = subprocess.run([sys.executable, "-m", "genofactor", *COMMAND, "-o", "resumed", "-j", "1", "-q"])
+    Path("kill-command").unlink(missing_ok=True)
     assert killed.returncode == -9 and not Path("resumed/cohort.tsv").exists()
     finished = Path("resumed/007/summary.json").stat().st_mtime_ns
 

@@ -177,6 +177,16 @@ def test_a_pileup_and_a_bad_cell_in_it(tmp_path):
         read_pair(path)
 
 
+def test_a_table_of_calls_cut_inside_a_line_is_refused(tmp_path):
+    whole = "chrom,pos,normal,tumor\n1,5,AB,AA\n1,7,AB,AB\n1,9,AB,BB"
+    (tmp_path / "calls.csv").write_text(whole)
+    assert len(read_pair(tmp_path / "calls.csv")) == 3
+    for missing in range(1, len("1,9,AB,AB")):
+        (tmp_path / "calls.csv").write_text(whole.replace("BB", "AB")[:-missing])
+        with pytest.raises(InputError, match=r"line 4.*truncated"):
+            read_pair(tmp_path / "calls.csv")
+
+
 REPORT = """[Header]
 GSGT Version,2.0.4
 Content,,array.bpm

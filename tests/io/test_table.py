@@ -94,6 +94,15 @@ def test_a_bed_file_keeps_its_first_row(tmp_path, above):
     assert table.numbers(table.columns[1:]).tolist() == [[0, 10], [5, 20]]
 
 
+def test_an_odd_cell_does_not_turn_a_first_row_into_a_header(tmp_path):
+    assert len(table_of(tmp_path, "chr1\t0\t10\tA\t.\nchr2\t5\t20\tB\t0\n", header=None)) == 2
+
+
+def test_numbered_columns_below_an_unnamed_index_are_a_header(tmp_path):
+    table = table_of(tmp_path, ",0,1\nx,5,6\n", header=None)
+    assert (table.text(table.columns[0]).item(), table.numbers("1").item()) == ("x", 6)
+
+
 def test_lists_and_short_rows(tmp_path):
     assert table_of(tmp_path, "c1 p1\nc2 p2\n", header=False).text("2").tolist() == ["p1", "p2"]
     assert table_of(tmp_path, "name\nx\ny\n").text("name").tolist() == ["x", "y"]
