@@ -28,7 +28,7 @@ REGIONAL_EXCESS = 3  # how many times denser new heterozygous sites are in a swa
 MALE_X = 0.25  # of the autosomes' heterozygous rate; pseudo-autosomal sites and errors keep it above 0
 LOWEST_HETEROZYGOUS_RATE = 0.2  # stands in for the autosomes' where there are none
 
-_OVERRIDE = "If the pair is right, turn this check off with --no-pair-check, or check=False in Python"
+OVERRIDE = "If the pair is right, turn this check off with --no-pair-check, or check=False in Python"
 
 
 def check_pair(pair: Pair, *, identity: bool = True) -> None:
@@ -80,7 +80,7 @@ def _refuse_strangers(pair: Pair, table: np.ndarray) -> None:
         raise InputError(
             f"{pair.tumor_name!r} and {pair.normal_name!r} look like two different people: they disagree at "
             f"{differ[HOMOZYGOUS].sum() / homozygous:.0%} of the normal's {homozygous:,} homozygous sites, where a "
-            f"true pair disagrees at under 10%. Check which samples were paired. {_OVERRIDE}"
+            f"true pair disagrees at under 10%. Check which samples were paired. {OVERRIDE}"
         )
 
 
@@ -101,7 +101,7 @@ def _refuse_swap(pair: Pair, table: np.ndarray) -> None:
         raise InputError(
             f"the tumour and the normal look swapped: the normal {pair.normal_name!r} is homozygous over regions "
             f"where the tumour {pair.tumor_name!r} has {gained.sum():,} heterozygous sites, against {lost:,} the "
-            f"other way round. Exchange --tumor and --normal. {_OVERRIDE}"
+            f"other way round. Exchange --tumor and --normal. {OVERRIDE}"
         )
 
 

@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Iterable
+from itertools import groupby, islice
 from typing import Any, overload
 
 import torch
 
 from genofactor.errors import InputError
+from genofactor.models.loh.allelic import AllelicLOH
 from genofactor.models.loh.base import LOHModel
 from genofactor.models.loh.baselines import HMM, NearestNeighbour, SameBoundary, Table1
 from genofactor.models.loh.calls import LOHCalls
@@ -15,8 +17,9 @@ from genofactor.models.loh.fitted import FittedCRP
 from genofactor.pair import Pair
 
 MODELS: dict[str, type[LOHModel]] = {
-    model.name: model for model in (FittedCRP, CRP, HMM, Table1, NearestNeighbour, SameBoundary)
+    model.name: model for model in (AllelicLOH, FittedCRP, CRP, HMM, Table1, NearestNeighbour, SameBoundary)
 }
+PAIRS_IN_A_BATCH = 16  # each brings up to 40 MB of candidates
 
 
 def choose_model(pair: Pair, name: str | None = None, *, seed: int = 0, **options: Any) -> LOHModel:
@@ -28,7 +31,7 @@ def choose_model(pair: Pair, name: str | None = None, *, seed: int = 0, **option
         seed: For a model that draws random numbers.
         options: Definitions and settings for the model. One given as None keeps its default.
     """
-    name = name or FittedCRP.name
+    name = name or _default_name(pair)
     if name not in MODELS:
         raise InputError(f"there is no model {name!r}: choose from {', '.join(MODELS)}")
     accepted = _options_of(MODELS[name])
@@ -52,10 +55,20 @@ def call_loh(
         device: Where to compute; by default, where each pair's tensors are.
         options: Definitions and settings for the model.
     """
-    if not isinstance(pairs, Pair):
-        return [call_loh(pair, device=device, **options) for pair in pairs]
-    model = choose_model(pairs, **options)
-    return model.call(pairs) if device is None else model.to(device).call(pairs.to(device))
+    if isinstance(pairs, Pair):
+        return call_loh([pairs], device=device, **options)[0]
+    calls: list[LOHCalls] = []
+    placed = (pair if device is None else pair.to(device) for pair in pairs)
+    for (_, own_device), alike in groupby(placed, lambda pair: (_default_name(pair), pair.tumor.device)):
+        while batch := list(islice(alike, PAIRS_IN_A_BATCH)):
+            model = choose_model(batch[0], **options).to(own_device)
+            calls += model.call_batch(batch) if isinstance(model, AllelicLOH) else map(model.call, batch)
+    return calls
+
+
+def _default_name(pair: Pair) -> str:
+    only_paired_calls = pair.paired and pair.tumor_counts is None and pair.tumor_baf is None
+    return FittedCRP.name if only_paired_calls else AllelicLOH.name
 
 
 def _options_of(model: type[LOHModel]) -> set[str]:

@@ -1,0 +1,217 @@
+"""Purity and ploidy: every candidate, of every tumour, is one row of a batch of chains over surveyed stretches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import max_pool2d, pad
+from torch.nn.utils.rnn import pad_sequence
+
+from genofactor.factors.alleles import Calls, Fractions
+from genofactor.factors.copy_number import ABSENT, depth_emission, expected_depth, expected_imbalance, state_prior
+from genofactor.inference.chain.posterior import chain
+from genofactor.models.loh.allelic_survey import (
+    DEPTH_WAVES,
+    FINE_LEVELS,
+    Survey,
+    as_inherited,
+    imbalance_levels,
+    sticky,
+)
+
+LOWEST_PURITY, PLOIDIES, COMPRESSIONS = 0.04, (1.2, 5.5), (0.4, 1.0)
+GRID = (40, 36, 4)  # purities, ploidies and compressions
+GIVEN_PLOIDY_SLACK = 0.25  # the sites' mean copy number is not quite the genome's
+PEAKS, REFINEMENTS = 6, 3
+MOST_STRETCHES = 100  # the largest; the rest add time and little else
+FULL_SHARE = 0.01  # of the sites; a smaller stretch counts for less
+# How far a whole stretch may lie from its state: subclones, saturating probes and uneven noise.
+IMBALANCE_MISFIT, COMPRESSED_MISFIT, NOISE_MISFIT, DEPTH_MISFIT = 0.03, 0.25, 0.08, 0.08
+UNEXPLAINED = -6.0  # nats, for a stretch that fits no state
+ABSENT_SHARE_COST = 100.0  # nats for a whole genome with no copy
+HIGH_PLOIDY, HIGH_PLOIDY_COST = 2.5, 2.0  # nats for each further copy
+PLAUSIBLE, DISTINCT_PURITY, DISTINCT_PLOIDY = 2.0, 0.05, 0.4
+THEORY_SHARE = 0.002  # of the sites: what a state's expected values count for against its observed ones
+
+
+@dataclass(frozen=True)
+class Solution:
+    purity: float
+    ploidy: float
+    log_score: float  # less the best solution's
+
+
+@dataclass(frozen=True)
+class PurityFit:
+    """The best candidate, and its states as the sample shows them.
+
+    Attributes:
+        purity_range: The least and most of the candidates that fit about as well.
+        compression: Measured over true log ratios.
+        imbalance, depth, prior: ``(S,)`` for each state.
+        purities, ploidies, log_scores: The coarse grid, and ``(purities, ploidies)`` scores less the best.
+    """
+
+    best: Solution
+    runner_up: Solution | None
+    purity_range: tuple[float, float]
+    compression: float
+    imbalance: Tensor
+    depth: Tensor
+    prior: Tensor
+    purities: Tensor
+    ploidies: Tensor
+    log_scores: Tensor
+
+
+class Stretches:
+    """One tumour's largest stretches, and how each candidate ``(purity, ploidy, compression)`` explains them."""
+
+    def __init__(self, survey: Survey) -> None:
+        kept = survey.sites.argsort(descending=True, stable=True)[:MOST_STRETCHES].sort().values
+        self.share = survey.sites[kept] / survey.sites[kept].sum()
+        self.weight = (self.share / FULL_SHARE).sqrt().clamp(max=1)
+        apart = pad(survey.gaps.clamp(max=1e12).double().cumsum(0), (1, 0))
+        self.gaps = apart[kept].diff().float()
+        self.levels = imbalance_levels(FINE_LEVELS, self.share)
+        is_array = isinstance(survey.signals.alleles, Fractions)
+        self.background = max(1 - float(survey.noise["high"] - survey.noise["low"]), 0) if is_array else 0.0
+        self.likelihood = survey.alleles[kept].exp()
+        self.alleles = self._with_misfit(survey.spread)
+        if not survey.signals.pair.paired:
+            inherited = as_inherited(survey.alleles, survey.bases, survey.resolution)[kept]
+            self.alleles = torch.maximum(self.alleles, inherited[:, None])
+        self.depth, self.depth_weight = survey.depth[kept], survey.depth_weight[kept]
+        centred = self.depth - self.share @ self.depth
+        misfit = DEPTH_WAVES**2 + DEPTH_MISFIT**2 * (centred**2 + self.share @ centred**2)
+        self.precision = 1 / (survey.depth_variance / self.depth_weight + misfit)
+
+    def expected(self, candidates: Tensor) -> tuple[Tensor, Tensor]:
+        """``(C, S)`` imbalance and depth of each state, for ``(C, 3)`` candidates."""
+        purity, ploidy, compression = candidates[:, :, None].unbind(1)
+        mean = ((self.depth / compression).exp2() @ self.share).log2()[:, None]
+        return expected_imbalance(purity, self.background), compression * (expected_depth(purity, ploidy) + mean)
+
+    def evidence(self, candidates: Tensor) -> Tensor:
+        """``(C, G, S)`` log-likelihoods."""
+        imbalance, depth = self.expected(candidates)
+        level = torch.bucketize(imbalance, (self.levels[1:] + self.levels[:-1]) / 2)
+        fit = depth_emission(self.depth, self.precision, depth).add_(self.alleles.T[level].mT).clamp_(min=UNEXPLAINED)
+        fit[..., ABSENT] -= ABSENT_SHARE_COST * self.share
+        return fit.mul_(self.weight[:, None])
+
+    def observed(self, candidate: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """``(S,)`` imbalance, depth and prior of each state, drawn towards the stretches that it explains."""
+        imbalance, depth = (values[0] for values in self.expected(candidate[None]))
+        evidence, prior = self.evidence(candidate[None])[0], state_prior(candidate[1:2])
+        member = chain(evidence, sticky(self.gaps, prior), start=prior.log()).marginals()
+        member = member * (evidence > UNEXPLAINED / 2 * self.weight[:, None])
+        share = member * self.share[:, None]
+
+        def blend(theory: Tensor, seen: Tensor) -> Tensor:
+            return (THEORY_SHARE * theory + (seen * share).sum(0)) / (THEORY_SHARE + share.sum(0))
+
+        seen = (self.likelihood @ self.levels / self.likelihood.sum(1))[:, None]
+        counts = self.weight @ member + len(prior) / 4 * prior
+        return (
+            blend(imbalance, seen) * (imbalance > 0),
+            blend(depth, torch.where(self.depth_weight[:, None] > 0, self.depth[:, None], depth)),
+            counts / counts.sum(),
+        )
+
+    def _with_misfit(self, spread: float) -> Tensor:
+        """``(G, levels)`` log-likelihoods, when a stretch's own imbalance scatters around its state's.
+
+        The scatter is in the width of the fractions, noise and imbalance together, which is what the data fix.
+        """
+        width = (self.levels**2 + spread**2).sqrt()
+        relative = IMBALANCE_MISFIT + COMPRESSED_MISFIT * self.background
+        scatter = (NOISE_MISFIT * spread) ** 2 + (relative * self.levels) ** 2
+        kernel = (1 + (width[:, None] - width) ** 2 / (4 * scatter)) ** -2.5
+        return torch.stack([(row[:, None] * kernel).amax(0) for row in self.likelihood]).log()
+
+
+def fit_purity(surveys: Sequence[Survey], purity: float | None, ploidy: float | None) -> list[PurityFit]:
+    """Score a grid for each tumour, then climb its highest peaks."""
+    tumors = [Stretches(survey) for survey in surveys]
+    axes = [_axes(survey, purity, ploidy) for survey in surveys]
+    coarse = _scores(tumors, [torch.cartesian_prod(*own) for own in axes])
+    surfaces = [scores.view(*map(len, own)).max(2) for scores, own in zip(coarse, axes, strict=True)]
+    peaks = [_peaks(own, *surface) for own, surface in zip(axes, surfaces, strict=True)]
+    for halvings in range(REFINEMENTS):
+        nearby = [_around(places, own, 0.5 ** (halvings + 1)) for places, own in zip(peaks, axes, strict=True)]
+        tried = [_at(places.flatten(0, 1), own) for places, own in zip(nearby, axes, strict=True)]
+        scores = _scores(tumors, tried)
+        tops = [found.view(places.shape[:2]).max(1) for found, places in zip(scores, nearby, strict=True)]
+        peaks = [places[range(len(places)), top.indices] for places, top in zip(nearby, tops, strict=True)]
+    return [
+        _fit(tumor, own, surface.values, _at(places, own), top.values)
+        for tumor, own, surface, places, top in zip(tumors, axes, surfaces, peaks, tops, strict=True)
+    ]
+
+
+def _axes(survey: Survey, purity: float | None, ploidy: float | None) -> list[Tensor]:
+    """The purities, ploidies and compressions to try. What the data cannot show gets one value."""
+    depth, like = survey.signals.depth, survey.depth
+    if isinstance(survey.signals.alleles, Calls):
+        purity = 1.0  # calls change only where an allele is all but gone
+    span = PLOIDIES if ploidy is None else (ploidy - GIVEN_PLOIDY_SLACK, ploidy + GIVEN_PLOIDY_SLACK)
+    axes = [
+        torch.linspace(LOWEST_PURITY**0.5, 1, GRID[0]) ** 2 if purity is None else torch.tensor([purity]),
+        torch.linspace(*span, GRID[1]) if depth else torch.tensor([ploidy or 2.0]),
+        torch.linspace(*COMPRESSIONS, GRID[2]) if depth and depth.compressed else torch.ones(1),
+    ]
+    return [axis.to(like) for axis in axes]
+
+
+def _scores(tumors: Sequence[Stretches], candidates: Sequence[Tensor]) -> list[Tensor]:
+    """``(C,)`` log posteriors for each tumour's ``(C, 3)`` candidates, from one ragged batch."""
+    counts, longest = [len(own) for own in candidates], max(len(tumor.share) for tumor in tumors)
+    evidence = [
+        pad(t.evidence(own), (0, 0, 0, longest - len(t.share))) for t, own in zip(tumors, candidates, strict=True)
+    ]
+    ploidy, repeats = torch.cat(list(candidates))[:, 1:2], torch.tensor(counts)
+    gaps = pad_sequence([tumor.gaps for tumor in tumors], batch_first=True)
+    lengths = torch.tensor([len(tumor.share) for tumor in tumors]).repeat_interleave(repeats)
+    prior = state_prior(ploidy)
+    transition = sticky(gaps.repeat_interleave(repeats.to(gaps.device), 0), prior)
+    total = chain(torch.cat(evidence), transition, lengths, start=prior.log()).log_partition
+    return list((total - HIGH_PLOIDY_COST * (ploidy[:, 0] - HIGH_PLOIDY).clamp(min=0)).split(counts))
+
+
+def _peaks(axes: list[Tensor], surface: Tensor, compression: Tensor) -> Tensor:
+    """``(peaks, 3)`` places on the grid of the highest local maxima."""
+    highest = surface == max_pool2d(surface[None], 5, stride=1, padding=2)[0]
+    places = torch.cat([highest.nonzero(), compression[highest][:, None]], 1)
+    return places[surface[highest].argsort(descending=True, stable=True)[:PEAKS]].to(axes[0])
+
+
+def _around(places: Tensor, axes: list[Tensor], step: float) -> Tensor:
+    """``(peaks, neighbours, 3)`` places within two steps, inside the grid."""
+    offsets = torch.cartesian_prod(*(places.new_tensor([0, -1, 1, -2, 2][: len(axis)]) for axis in axes))
+    return (places[:, None] + step * offsets).clamp(min=0).minimum(places.new_tensor([len(a) - 1 for a in axes]))
+
+
+def _at(places: Tensor, axes: list[Tensor]) -> Tensor:
+    """``(C, 3)`` candidates at fractional places on the grid."""
+    values = [
+        axis[place.long()].lerp(axis[place.ceil().long()], place.frac())
+        for place, axis in zip(places.T, axes, strict=True)
+    ]
+    return torch.stack(values, 1)
+
+
+def _fit(tumor: Stretches, axes: list[Tensor], surface: Tensor, peaks: Tensor, heights: Tensor) -> PurityFit:
+    order, top = heights.argsort(descending=True, stable=True), heights.max()
+    best, *others = (Solution(*peaks[peak, :2].tolist(), float(heights[peak] - top)) for peak in order)
+    distinct = (
+        other
+        for other in others
+        if abs(other.purity - best.purity) > DISTINCT_PURITY or abs(other.ploidy - best.ploidy) > DISTINCT_PLOIDY
+    )
+    plausible = torch.cat([axes[0][surface.amax(1) > top - PLAUSIBLE], peaks[heights > top - PLAUSIBLE, 0]])
+    purity_range, winner = (float(plausible.min()), float(plausible.max())), peaks[order[0]]
+    return PurityFit(
+        best, next(distinct, None), purity_range, float(winner[2]), *tumor.observed(winner), *axes[:2], surface - top
+    )
