@@ -1,11 +1,18 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+import torch
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
-settings.load_profile("seeded")
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this once, when anything first imports it
+
+if find_spec("hypothesis"):  # a GPU host may lack it, and `make test-gpu` does not need it
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+    settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
