@@ -81,17 +81,19 @@ def run_cohort(
 
 
 def run_batch(jobs: Sequence[Job], *, device: str) -> list[Outcome]:
-    """A worker's task. Pairs with default settings are called as one batch; if that fails, each goes alone."""
+    """A worker's task. Pairs with equal settings are called as one batch; if that fails, each goes alone."""
     from genofactor.models.loh.default import call_loh
 
     set_up(device=device, threads=1, seed=jobs[0].seed)  # one thread, so that sums round alike wherever a pair runs
     together: dict[Job, tuple[Pair, LOHCalls]] = {}
-    if len(plain := [job for job in jobs if not job.model_options()]) > 1:
-        with suppress(InputError, OSError):
-            pairs = [job.read() for job in plain]
-            together = dict(
-                zip(plain, zip(pairs, call_loh(pairs, device=device, seed=jobs[0].seed), strict=True), strict=True)
-            )
+    alike: dict[tuple[object, ...], list[Job]] = {}
+    for job in jobs:
+        alike.setdefault((job.purity, job.ploidy, job.sex), []).append(job)
+    for group in (group for group in alike.values() if len(group) > 1):
+        with suppress(Exception):  # one by one, the pair at fault gets the reason
+            pairs = [job.read() for job in group]
+            calls = call_loh(pairs, device=device, seed=group[0].seed, **group[0].model_options())
+            together |= zip(group, zip(pairs, calls, strict=True), strict=True)
     return [_outcome(job, together.get(job), device) for job in jobs]
 
 

@@ -90,7 +90,8 @@ class Job:
             write_table(genes, folder / "genes.tsv", decimals=DECIMALS)
         summary = summarise(pair, calls)
         origin = {"inputs": [file.name for file in self.files()], "factors": self.factors, "cohort_key": self.key}
-        write_json(folder / "summary.json", asdict(summary) | origin, parameters=calls.parameters)
+        parameters = {name: value for name, value in calls.parameters.items() if name != "purity_grid"}  # for the plot
+        write_json(folder / "summary.json", asdict(summary) | origin, parameters=parameters)
         if self.report:
             with _PLOTTING:
                 from genofactor.report.loh import write_report

@@ -9,6 +9,7 @@ from genofactor.models.loh.summary import Summary
 from genofactor.pair import Pair
 from genofactor.report.loh_plots import chromosome_figure, genome_figure, tracks
 from genofactor.report.page import Section, write_page
+from genofactor.report.purity import purity_section
 
 _HRD = (
     "The HRD-LOH count is the number of LOH regions on the autosomes that are longer than 15 Mb but short of a whole "
@@ -30,11 +31,13 @@ def write_report(path: Path, pair: Pair, calls: LOHCalls, summary: Summary, gene
     ]
     if genes is not None:
         text = (
-            f"{genes['loh'].sum():,} of {len(genes):,} genes have LOH, and come first. A gene with no informative site "
+            f"{genes['loh'].sum():,} of {len(genes):,} genes have LOH; any such come first. A gene with no informative site "
             "takes its segment's call: the distances say how far off the evidence is."
         )
         listed = genes.sort_values("loh", ascending=False, kind="stable").drop(columns="loh").round({"p_loh": 3})
         sections.append(Section("Genes", text, table=listed.dropna(axis=1, how="all")))
+    if "purity_grid" in calls.parameters:
+        sections.append(purity_section(calls.parameters))
     if len(pair.chromosomes) > 1:
         sections.append(Section("By chromosome", figure=chromosome_figure(calls, evidence)))
     sections.append(Section("Input and model", table=_details(summary, calls), folded=True))

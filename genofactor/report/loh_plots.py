@@ -66,7 +66,7 @@ def genome_figure(calls: LOHCalls, evidence: list[Track]) -> Figure:
         for name, colour, shift in [("major", BLUE, 0.1), ("minor", VERMILION, -0.1)]:
             copies = segments[name].to_numpy(float, na_value=np.nan)
             panels[-2].hlines(copies + shift, left, right, color=colour, linewidth=2.5)
-        panels[-2].set(ylabel="major and\nminor copies", ylim=(-0.5, None))
+        panels[-2].set(ylabel="copies\nmajor (blue)\nminor (red)", ylim=(-0.5, None))
         panels[-2].yaxis.get_major_locator().set_params(integer=True)
     panels[-1].hlines(segments["p_loh"].where(segments["state"] != "unknown"), left, right, color=INK)
     panels[-1].set(ylim=(-0.1, 1.1), yticks=[0, 1], ylabel="P(LOH)")

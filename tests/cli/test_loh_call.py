@@ -3,6 +3,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
@@ -113,3 +114,46 @@ def test_a_failure_exits_2_and_leaves_the_earlier_result(simulated, tmp_path, mo
     assert {file: file.is_file() and file.read_bytes() for file in tmp_path.rglob("*")} == before
     if fault == "swapped":
         called(source, tmp_path / "new", *flags, "--no-pair-check", "--no-report")
+
+
+@pytest.fixture(scope="module")
+def impure(tmp_path_factory):
+    """Read counts at purity 0.4, with a deletion on chromosome 2 and copy-neutral LOH on chromosome 3."""
+    rng, chrom = np.random.default_rng(0), np.repeat(np.arange(1, 9), 1000)
+    germline = rng.choice([0.002, 0.5, 0.998], len(chrom))
+    frame = pd.DataFrame({"chrom": chrom, "pos": np.tile(np.arange(1, 1001) * 50_000, 8)})
+    for sample, purity in [("normal", 0), ("tumor", 0.4)]:
+        copies = 2 - purity * (chrom == 2)
+        minor = (1 - purity * np.isin(chrom, [2, 3])) / copies
+        fraction = np.where(germline == 0.5, np.where(rng.random(len(chrom)) < 0.5, minor, 1 - minor), germline)
+        frame[f"{sample}_ref"] = rng.poisson(40 * copies * (1 - fraction))
+        frame[f"{sample}_alt"] = rng.poisson(40 * copies * fraction)
+    path = tmp_path_factory.mktemp("impure") / "counts.csv"
+    frame.to_csv(path, index=False)
+    return path
+
+
+@pytest.mark.parametrize("flags", [[], ["--purity", 0.4], ["--purity", 0.4, "--ploidy", 2], ["--tumor-only"]])
+def test_read_counts_get_the_allelic_model_and_its_purity(impure, tmp_path, flags):
+    (tmp_path / "genes.bed").write_text("chr2\t2000000\t2100000\tA\nchr3\t2000000\t2100000\tB\n")
+    sites = called(impure, tmp_path, "--genes", tmp_path / "genes.bed", *flags)
+    assert (sites["loh"] == sites["chrom"].isin([2, 3])).mean() > 0.99
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["model"] == "allelic" and "Purity fit" in (tmp_path / "report.html").read_text()
+    if summary["normal"]:
+        assert summary["purity"] == pytest.approx(0.4, abs=0.04)
+        assert table(tmp_path / "genes.tsv")["state"].tolist() == ["deletion", "copy-neutral LOH"]
+
+
+def test_a_flat_genome_has_no_loh_and_no_purity(impure, tmp_path):
+    pd.read_csv(impure).query("chrom > 3").to_csv(tmp_path / "flat.csv", index=False)
+    assert not called(tmp_path / "flat.csv", tmp_path)["loh"].any()
+    assert json.loads((tmp_path / "summary.json").read_text())["purity"] is None
+    assert (tmp_path / "loh.bed").read_text() == "" and "not estimable" in (tmp_path / "report.html").read_text()
+
+
+def test_no_file_of_another_tool_crashes_the_command(data, tmp_path):
+    for source in (data / "loh" / "format_samples").iterdir():
+        result = run("loh", "call", source, "-o", tmp_path / source.name)
+        assert result.exit_code in (0, 2), (source.name, result.exception)
+        assert (tmp_path / source.name).exists() == (result.exit_code == 0)

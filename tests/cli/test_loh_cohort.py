@@ -136,8 +136,9 @@ def test_a_batch_gives_what_its_pairs_give_alone(clean, monkeypatch):
     monkeypatch.setattr(loh_cohort, "set_up", lambda **_: None)
     jobs = [Job(Path(f"{name}.csv"), report=False) for name in ("a", "b", "bad")]
     alone = [loh_cohort.run_batch([job], device="cpu")[0] for job in jobs]
-    assert loh_cohort.run_batch(jobs[:2], device="cpu") == alone[:2]
     assert loh_cohort.run_batch(jobs, device="cpu") == alone and "no informative" in alone[2]
+    monkeypatch.delattr(Job, "call")  # so that they cannot fall back to going alone
+    assert loh_cohort.run_batch(jobs[:2], device="cpu") == alone[:2]
 
 
 def test_a_task_that_always_kills_its_worker_fails_alone():

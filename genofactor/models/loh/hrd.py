@@ -5,14 +5,16 @@ import pandas as pd
 from genofactor.genome import chromosome_keys
 
 MIN_LENGTH = 15_000_000  # base pairs
+MIN_BREAK = 1_000_000  # base pairs; or one stray retained SNP would turn a whole lost chromosome into two regions
 
 
 def hrd_loh(segments: pd.DataFrame) -> int:
     """How many LOH regions on the autosomes are longer than 15 Mb but short of a whole chromosome.
 
-    A region runs on across changes of copy number and across unknown stretches, such as a centromere.
+    A region runs on across changes of copy number, unknown stretches such as a centromere, and brief retention.
     """
-    known = segments[segments["state"] != "unknown"]
+    brief = (segments["loh"] == 0) & (segments["end"] - segments["start"] + 1 < MIN_BREAK)
+    known = segments[(segments["state"] != "unknown") & ~brief]
     chromosomes = dict(list(known.groupby("chrom", observed=True)))
     count = 0
     for key, rows in zip(chromosome_keys(chromosomes), chromosomes.values(), strict=True):

@@ -30,10 +30,11 @@ class Summary:
         """The result in a sentence."""
         if self.loh_fraction is None:
             return "No part of the genome has enough informative sites for a call."
+        length = f"{self.callable_bases / 1e6:,.0f} Mb" if self.callable_bases >= 1e7 else f"{self.callable_bases:,} bp"
         if not self.loh_segments:
-            return f"No LOH was found in the {self.callable_bases / 1e6:,.1f} Mb that could be called."
+            return f"No LOH was found in the {length} that could be called."
         return (
-            f"LOH covers {self.loh_fraction:.1%} of the {self.callable_bases / 1e6:,.1f} Mb that could be called, "
+            f"LOH covers {self.loh_fraction:.1%} of the {length} that could be called, "
             f"in {self.loh_segments:,} segment{'s' * (self.loh_segments > 1)}."
         )
 

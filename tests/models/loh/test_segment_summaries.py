@@ -21,6 +21,7 @@ def segments(chrom, *stretches):
         ("chr1", [("deletion", 8), ("copy-neutral LOH", 8), ("retained", 5)], 1),
         ("chr1", [("loh", 20), ("unknown", 9), ("loh", 20), ("retained", 5)], 1),
         ("chr1", [("loh", 50), ("unknown", 9), ("loh", 50)], 0),
+        ("chr1", [("loh", 50), ("retained", 0.2), ("loh", 50)], 0),
         ("23", [("loh", 50), ("retained", 50)], 0),
     ],
 )
