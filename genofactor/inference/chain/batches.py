@@ -9,11 +9,10 @@ import torch
 from torch import Tensor
 
 from genofactor.inference.chain.layout import BestPath, Chains, Engine, Marginals, Messages
+from genofactor.inference.memory import memory_budget
 from genofactor.inference.semirings import Semiring
 
 Result = TypeVar("Result", Messages, Marginals, BestPath)
-SMALL_JOB = 2**28  # bytes; asking the driver what is free would take longer than such a job
-USABLE_SHARE = 0.5  # of free memory; the rest is for the joined results
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Batched:
     def _batches(self, chains: Chains, repeats: int = 1) -> list[slice]:
         rows = len(chains.filled)
         row_bytes = torch.float64.itemsize * self.copies * repeats * sum(each[0].numel() for each in chains.tensors)
-        size = rows if rows * row_bytes <= SMALL_JOB else max(1, usable_bytes(chains.unary.device) // row_bytes)
+        size = max(1, int(memory_budget(chains.unary.device) / row_bytes))
         return [slice(first, first + size) for first in range(0, rows, size)]
 
     def _joined(self, query: Callable[[Chains], Result], chains: Chains) -> Result:
@@ -51,12 +50,6 @@ class Batched:
             return first
         names = [name for name, value in vars(first).items() if value is not None]
         return replace(first, **{name: torch.cat([vars(each)[name] for each in (first, *others)]) for name in names})
-
-
-def usable_bytes(device: torch.device) -> int:
-    """What one batch may take of a CUDA device's memory."""
-    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return int(USABLE_SHARE * (torch.cuda.mem_get_info(device)[0] + cached))
 
 
 def _rows(chains: Chains, rows: slice) -> Chains:

@@ -21,7 +21,7 @@ def log_partition(chains: Chains) -> Tensor:
 
 
 def messages(chains: Chains, semiring: Semiring, *, reverse: bool = False) -> Messages:
-    table = _allocate(chains, chains.shape, np.float64)
+    table = _by_site(chains)
     total = _run(kernels.messages, semiring, chains, _spans(chains), reverse, table)
     return Messages(torch.from_numpy(table), total)
 
@@ -29,13 +29,13 @@ def messages(chains: Chains, semiring: Semiring, *, reverse: bool = False) -> Me
 def marginals(chains: Chains, *, counts: bool = False) -> Marginals:
     rows, _, states = chains.shape
     spans, pairs = _spans(chains), chains.transition.shape[1]
-    sites = _allocate(chains, chains.shape, np.float64)
-    shape = (len(spans) if pairs == 1 else rows, pairs, states, states)
-    table = _allocate(chains, shape, np.float64) if counts else None
-    total = _run(kernels.marginals, SUM, chains, spans, sites, table)
-    counted = None if table is None else torch.from_numpy(table)
-    if counted is not None and pairs == 1:
-        counted = counted.new_zeros(rows, *shape[1:]).index_add_(0, torch.from_numpy(spans[:, 0]), counted)
+    sites = _by_site(chains)
+    counted = (
+        torch.zeros(len(spans) if pairs == 1 else rows, pairs, states, states, dtype=torch.float64) if counts else None
+    )
+    total = _run(kernels.marginals, SUM, chains, spans, sites, None if counted is None else counted.numpy())
+    if counted is not None and pairs == 1 and not np.array_equal(spans[:, 0], np.arange(rows)):
+        counted = counted.new_zeros(rows, 1, states, states).index_add_(0, torch.from_numpy(spans[:, 0]), counted)
     return Marginals(torch.from_numpy(sites), counted, total)
 
 
@@ -54,9 +54,9 @@ def trace(chains: Chains, beliefs: Tensor) -> Tensor:
     return torch.from_numpy(paths)
 
 
-def _allocate(chains: Chains, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+def _by_site(chains: Chains) -> np.ndarray:
     # numpy asks for huge pages, so filling its arrays takes far fewer page faults than filling torch's.
-    return np.zeros(shape, dtype) if chains.ragged else np.empty(shape, dtype)
+    return np.zeros(chains.shape) if chains.ragged else np.empty(chains.shape)
 
 
 def _spans(chains: Chains) -> np.ndarray:
@@ -103,10 +103,10 @@ def _transition(chains: Chains, ring: Any) -> Any:
         return kernels.Jumps(_array(redraw.expand(rows, pairs)), _array(prior.expand(rows, -1)))
     if transition.shape[1] != 1:
         return kernels.PerPair(_array(transition))
-    table = _array(transition.double())
+    table = transition.detach().double()
     if isinstance(ring, kernels.Scaled):
-        table = np.exp(np.where(table < kernels.LARGEST_TRANSITION, table, np.nan))
-    return kernels.Shared(table, table.swapaxes(2, 3).copy())
+        table = table.where(table < kernels.LARGEST_TRANSITION, torch.nan).exp()
+    return kernels.Shared(_array(table), _array(table.mT))
 
 
 def _array(tensor: Tensor) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Averages under a chain's distribution, written once on top of any engine's messages."""
 
+import math
 from dataclasses import dataclass, replace
 
 import torch
@@ -64,7 +65,7 @@ def log_partition_and_slopes(engine: Engine, chains: Chains, transition: bool) -
     else:
         found = marginals(engine, chains, counts=transition)
         sites, total, slopes = found.sites, found.total, [found.counts] * (len(chains.tensors) - 2)
-    return total, [sites, sites[:, chains.first_sites].sum(1), *slopes]
+    return total, [sites, sites.index_select(1, chains.first_sites).sum(1), *slopes]
 
 
 def _jump_slopes(chains: Chains, met: Meeting) -> list[Tensor | None]:
@@ -100,6 +101,7 @@ def _expected(probability: Tensor, score: Tensor) -> Tensor:
 
 
 def _zero_impossible(values: Tensor, total: Tensor) -> Tensor:
+    if math.isfinite(total.sum().item()):
+        return values
     require_valid(total)
-    impossible = total == -torch.inf
-    return values.masked_fill(impossible.view(-1, *[1] * (values.ndim - 1)), 0) if impossible.any() else values
+    return values.masked_fill((total == -torch.inf).view(-1, *[1] * (values.ndim - 1)), 0)

@@ -38,7 +38,7 @@ class _LogPartition(torch.autograd.Function):
         if torch.is_grad_enabled():  # a second derivative is wanted
             return None, None, *_through_torch(ctx, lambda engine, chains: engine.log_partition(chains), upstream)
         gradients = [
-            (slope * upstream.view(-1, *[1] * (slope.ndim - 1))).sum_to_size(tensor.shape) if needed else None
+            _weighted(slope, upstream, tensor) if needed else None
             for slope, tensor, needed in zip(ctx.slopes, ctx.saved_tensors, ctx.needs_input_grad[2:], strict=True)
         ]
         return None, None, *gradients
@@ -54,6 +54,14 @@ class _Rerun(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         return None, None, None, *_through_torch(ctx, ctx.query, upstream)
+
+
+def _weighted(slope: Tensor, upstream: Tensor, tensor: Tensor) -> Tensor:
+    """Each row's slope times its upstream gradient, summed wherever the tensor is shared."""
+    if len(tensor) < len(slope):
+        return torch.tensordot(upstream, slope, 1)[None].sum_to_size(tensor.shape)
+    weights = upstream.to(tensor.dtype).view(-1, *[1] * (slope.ndim - 1))
+    return slope.to(tensor.dtype, copy=True).mul_(weights).sum_to_size(tensor.shape)
 
 
 def _through_torch(ctx: Any, query: Query, upstream: Tensor) -> list[Tensor | None]:

@@ -24,6 +24,7 @@ SMALLEST_MESSAGE = 1e-100
 LARGEST_TRANSITION = 50.0  # nats
 LOG_DRIFT = 256.0  # nats; keeps rounding well below TIE
 BLOCK = 64  # sites whose potentials are exponentiated together
+HELD_PAIRS = 16  # pairs whose probabilities are summed in registers, for one trip to the counts in memory
 FULL_REGISTER = (0,) * 8
 PACKED_STATES = 4  # up to here, packing a site's pointers into one word pays
 
@@ -268,6 +269,7 @@ def _sweep(
     message = belief = simd.full_like(states, 1.0 if _is(ring, Scaled) else 0.0)
     checksum = simd.full_like(states, 0.0)  # turns NaN or +inf if any potential is; a max would hide that
     log_scale, block = 0.0, simd.stack_rows(BLOCK, states)
+    held, waiting = (simd.stack_rows(HELD_PAIRS, states), simd.stack_rows(HELD_PAIRS, states)), 0
     for visited in range(span.length):
         site = span.length - 1 - visited if reverse else visited
         previous = belief
@@ -302,8 +304,13 @@ def _sweep(
             normaliser = _total(ring, joint)
             store(marginals, site, _probability(ring, _over(ring, joint, normaliser)))
             if counts is not None and visited:
-                earlier = _over(ring, _times(ring, opposite, local), normaliser)
-                _count(ring, transition, row, span.pair + site, earlier, previous, counts, site % len(counts))
+                store(held[0], waiting, _over(ring, _times(ring, opposite, local), normaliser))
+                store(held[1], waiting, previous)
+                waiting += 1
+                if waiting == HELD_PAIRS or site == 0 or not _is(transition, Shared):
+                    slot = 0 if _is(transition, Shared) else site
+                    _count(ring, transition, row, span.pair + site, held, waiting, counts[slot], states)
+                    waiting = 0
 
     if pointers is not None:
         store(pointers, span.length - 1, simd.full_like(states, _best_state(belief, states)))
@@ -337,12 +344,16 @@ def _exponentiate(unary: np.ndarray, first_site: int, opening: Any, begin: int, 
 
 
 @inlined
-def _count(ring: Any, transition: Any, row: int, pair: int, left: Any, right: Any, counts: Any, slot: int) -> None:
-    weights = simd.spill(left)
-    for state in range(simd.width(left)):
-        joint = _times(ring, _times(ring, _row(ring, transition, row, pair, state, left), right), weights[state])
-        cell = slot * simd.width(left) + state
-        store(counts, cell, load(counts, cell, left) + _probability(ring, joint))
+def _count(ring: Any, transition: Any, row: int, pair: int, held: Any, count: int, counts: Any, like: Any) -> None:
+    """Add the probabilities of ``count`` pairs that share one table, from their left and right beliefs in ``held``."""
+    left, right = held
+    states = simd.width(like)
+    for state in range(states):
+        table, summed = _row(ring, transition, row, pair, state, like), simd.full_like(like, 0.0)
+        for each in range(count):
+            joint = _times(ring, load(right, each, like), left[each * states + state])
+            summed = summed + (joint if _is(ring, Scaled) else simd.exp(joint + table))
+        store(counts, state, load(counts, state, like) + (summed * table if _is(ring, Scaled) else summed))
 
 
 @inlined

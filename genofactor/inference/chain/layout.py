@@ -17,6 +17,11 @@ from genofactor.inference.semirings import Semiring
 TIE = 1e-10
 
 
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    """An array on a device. A plain copy to a GPU would first wait for all the work queued there."""
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
+
+
 @dataclass(frozen=True, eq=False)
 class Chains:
     """A batch of rows, each holding the same chains laid end to end.
@@ -42,7 +47,7 @@ class Chains:
         """Rows, sites and states."""
         return len(self.filled), self.unary.shape[1], self.unary.shape[2]
 
-    @property
+    @cached_property
     def ragged(self) -> bool:
         return bool((self.filled < self.unary.shape[1]).any())
 
@@ -62,16 +67,22 @@ class Chains:
         sites = np.delete(np.arange(self.unary.shape[1]), self.lengths.cumsum() - 1)
         return torch.as_tensor(sites, device=self.unary.device)
 
+    def pair_ends(self, by_site: Tensor) -> tuple[Tensor, Tensor]:
+        """From ``(..., T)`` values, those at the left and at the right site of each pair."""
+        if len(self.lengths) == 1:
+            return by_site[..., :-1], by_site[..., 1:]
+        return by_site[..., self.left_sites], by_site[..., self.left_sites + 1]
+
     @cached_property
     def real_sites(self) -> Tensor:
         """``(rows or 1, T)`` whether a site is not padding."""
-        filled = torch.as_tensor(self.filled if self.ragged else self.filled[:1], device=self.unary.device)
+        filled = upload(self.filled if self.ragged else self.filled[:1], self.unary.device)
         return torch.arange(self.unary.shape[1], device=self.unary.device) < filled[:, None]
 
     @cached_property
     def real_pairs(self) -> Tensor:
         """``(rows or 1, pairs)`` whether a pair is not padding."""
-        return self.real_sites[:, self.left_sites + 1]
+        return self.pair_ends(self.real_sites)[1]
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:

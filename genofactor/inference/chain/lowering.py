@@ -72,7 +72,8 @@ def lower(graph: FactorGraph, observed: Iterable[Tensor], filled: np.ndarray, ba
     else:
         tables = [table.dense() if isinstance(table, Jump) else table for table in transitions]
         transition = rows(reduce(torch.add, tables or [zeros[None]]), 3)
-    unary = rows(reduce(torch.add, unaries or [zeros[:1]]), 2).expand(-1, sites, -1)
+    unary = rows(reduce(torch.add, unaries or [zeros[:1]]), 2)
+    unary = unary if unary.shape[1] == sites else unary.expand(-1, sites, -1)
     start = rows(reduce(torch.add, starts or [zeros[0]]), 1)
     return _checked(Chains(unary, start, transition, variables.lengths, np.broadcast_to(filled, batch).flatten()))
 
@@ -116,5 +117,5 @@ def _checked(chains: Chains) -> Chains:
 
 
 def require_valid(scores: Tensor) -> None:
-    if not (scores < torch.inf).all():
+    if not scores.detach().max().item() < math.inf:
         raise InputError("a factor holds NaN or +inf: log-potentials must be finite, or -inf for impossible")

@@ -22,28 +22,26 @@ class Paths:
 
 
 def score(chains: Chains, paths: Tensor) -> Tensor:
-    """``(n, rows)`` summed log-potentials of ``(n, rows, T)`` paths."""
-    paths = paths.clamp(min=0)
-    before, after = paths[..., chains.left_sites], paths[..., chains.left_sites + 1]
-    states, transition = chains.shape[2], chains.transition
-
-    def pick(table: Tensor, index: Tensor) -> Tensor:
-        """From ``(rows or 1, places or 1, choices)``, by an ``(n, rows, places)`` index."""
-        if table.shape[1] == 1:  # expanding a shared table over the places would expand its gradient too
-            return table[:, 0].expand(*index.shape[:2], -1).gather(-1, index)
-        return table.expand(*index.shape, -1).gather(-1, index[..., None])[..., 0]
-
+    """``(rows,)`` summed log-potentials of ``(rows, T)`` paths."""
+    paths = paths.clamp(min=0) if chains.ragged else paths
+    before, after = chains.pair_ends(paths)
+    transition, firsts = chains.transition, chains.first_sites
     if isinstance(transition, Jump):
         redraw = transition.redraw
-        steps = safe_log((1 - redraw) * (before == after) + redraw * pick(transition.prior[:, None], after))
+        steps = safe_log((1 - redraw) * (before == after) + redraw * _pick(transition.prior, after))
     else:
-        steps = pick(transition.flatten(2), before * states + after)
-    terms = (
-        (pick(chains.unary, paths), chains.real_sites),
-        (pick(chains.start[:, None], paths[..., chains.first_sites]), chains.real_sites[:, chains.first_sites]),
-        (steps, chains.real_pairs),
-    )
-    return torch.stack([torch.where(real, term, 0).sum(-1, dtype=chains.precision) for term, real in terms]).sum(0)
+        steps = _pick(transition.flatten(1 if transition.shape[1] == 1 else 2), before * chains.shape[2] + after)
+    terms = torch.cat([_pick(chains.unary, paths), _pick(chains.start, paths.index_select(1, firsts)), steps], 1)
+    if chains.ragged:
+        terms = terms.where(torch.cat([chains.real_sites, chains.real_sites[:, firsts], chains.real_pairs], 1), 0)
+    return terms.sum(1, dtype=chains.precision)
+
+
+def _pick(table: Tensor, index: Tensor) -> Tensor:
+    """``(rows, places)`` entries of ``(rows or 1, places, choices)``, or of ``(rows or 1, choices)`` if shared."""
+    if table.ndim == 2:
+        return table.expand(len(index), -1).gather(1, index)
+    return table.expand(*index.shape, -1).gather(2, index.unsqueeze(2)).squeeze(2)
 
 
 def sample(engine: Engine, chains: Chains, count: int, generator: torch.Generator | None) -> Paths:

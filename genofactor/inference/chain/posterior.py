@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import torch
@@ -13,12 +13,17 @@ from genofactor.factors.graph import FactorGraph, FactorGroup, Table, as_table
 from genofactor.factors.observations import Observations
 from genofactor.factors.variables import Variables
 from genofactor.inference.chain import expectations, gradients, paths, scan
+from genofactor.inference.chain.batches import Batched
 from genofactor.inference.chain.layout import Chains, Engine
 from genofactor.inference.chain.lowering import lower, pairs_of, require_valid, runs_backwards
 from genofactor.inference.posterior import NO_STATE, Posterior, TopK, require_possible
 
-EngineName = Literal["auto", "numba", "torch"]
+EngineName = Literal["auto", "numba", "torch", "triton"]
 Lengths = Tensor | np.ndarray | Sequence[int] | int
+
+CUDA_ENGINE: EngineName = "torch"  # "triton" once `make test-gpu` has passed on a card; see docs/gpu.md
+KERNEL_LIMITS = {"numba": "CPU tensors with at most 256 states", "triton": "CUDA tensors with at most 64 states"}
+TORCH_COPIES, TRITON_COPIES = 20, 3  # the most that each holds of its input, in float64
 
 
 def chain(
@@ -37,7 +42,8 @@ def chain(
         lengths: ``(...)`` real sites in each chain. Padding may hold anything; its states come back as −1 and
             its marginals as 0.
         start: ``(..., S)`` log-potentials of the first site.
-        engine: ``numba`` (the default on the CPU) or ``torch`` (any device).
+        engine: ``numba`` (the default on the CPU), ``torch`` (any device, and the default on others) or ``triton``
+            (CUDA; not yet run on a card).
     """
     table = as_table(unary)
     if len(table.shape) < 2 or 0 in table.shape:
@@ -115,14 +121,16 @@ class ChainPosterior(Posterior):
     def _log_prob(self, variables: Variables, observed: Tensor) -> Tensor:
         total = self._log_partition.view(self._batch)
         require_possible(total)
-        rows, sites, _ = self._chains.shape
-        batch = _broadcast(self._batch, observed.shape[:-1])
-        labels = observed.expand(*batch, sites).reshape(-1, rows, sites)
-        own_rows = batch[len(batch) - len(self._batch) :] == self._batch
-        if own_rows and not ((labels < 0) & self._chains.real_sites).any():
-            score = paths.score(self._chains, labels)
+        batch, chains = self._batch, self._chains
+        labels = observed.reshape(-1, chains.shape[1])
+        if (
+            observed.shape[:-1] == batch
+            and (labels.where(chains.real_sites, 0) if chains.ragged else labels).min() >= 0
+        ):
+            score = paths.score(chains, labels)
         else:
-            score = gradients.log_partition(self._engine, self._lower(*self.observations.values(), observed)[1])
+            batch, clamped = self._lower(*self.observations.values(), observed)
+            score = gradients.log_partition(self._engine, clamped)
         difference = score.view(batch) - total.masked_fill(total == -torch.inf, 0)
         return difference.clamp(max=0).to(self.graph.dtype)
 
@@ -160,16 +168,23 @@ class ChainPosterior(Posterior):
 
 
 def _engine(name: EngineName, chains: Chains) -> Engine:
-    if name not in ("auto", "numba", "torch"):
-        raise InputError(f"unknown engine {name!r}: choose auto, numba or torch")
-    if name != "torch" and chains.unary.device.type == "cpu":
+    if name not in get_args(EngineName):
+        raise InputError(f"unknown engine {name!r}: choose auto, numba, torch or triton")
+    device, states = chains.unary.device.type, chains.shape[2]
+    chosen = {"cpu": "numba", "cuda": CUDA_ENGINE}.get(device, "torch") if name == "auto" else name
+    if chosen == "numba":
         from genofactor.inference.chain import cpu
 
-        if chains.shape[2] <= cpu.MOST_STATES:
+        if device == "cpu" and states <= cpu.MOST_STATES:
             return cpu
-    if name == "numba":
-        raise InputError("the numba engine takes CPU tensors with at most 256 states: use engine='torch'")
-    return scan
+    if chosen == "triton":
+        from genofactor.inference.chain import cuda
+
+        if (device == "cuda" or cuda.INTERPRETED) and states <= cuda.MOST_STATES:
+            return Batched(cuda, TRITON_COPIES)
+    if name in KERNEL_LIMITS:
+        raise InputError(f"the {name} engine takes {KERNEL_LIMITS[name]}: use engine='torch'")
+    return scan if device == "cpu" else Batched(scan, TORCH_COPIES)
 
 
 def _filled(lengths: Lengths | None, sites: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The conditional random pattern model of Wu and others (2009), as the paper gives it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -20,6 +20,18 @@ Transition: TypeAlias = Callable[[Tensor, Tensor], Table]
 Emission: TypeAlias = Callable[[Pair], Tensor]
 LocalEvidence: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 LEAST_PRIOR = 0.001  # neither state is ever ruled out beforehand
+
+
+def chromosome_chains(
+    pair: Pair, log_evidence: Tensor, prior: Tensor, transition: Transition, states: Sequence[str]
+) -> FactorGraph:
+    """A chain along each chromosome, which starts from the prior."""
+    graph = FactorGraph()
+    z = graph.variables("z", pair.lengths, states=states)
+    graph.add("start", prior.log(), z.first)
+    graph.add("evidence", log_evidence, z)
+    graph.add("transition", transition(pair.gaps, prior), *z.neighbours)
+    return graph
 
 
 class CRP(GenotypeModel):
@@ -61,12 +73,7 @@ class CRP(GenotypeModel):
 
     def _chain(self, pair: Pair, log_evidence: Tensor, rate: Tensor) -> FactorGraph:
         prior = torch.stack([1 - rate, rate]).clamp(LEAST_PRIOR, 1 - LEAST_PRIOR)
-        graph = FactorGraph()
-        z = graph.variables("z", pair.lengths, states=STATES)
-        graph.add("start", prior.log(), z.first)
-        graph.add("evidence", log_evidence, z)
-        graph.add("transition", self.transition(pair.gaps, prior), *z.neighbours)
-        return graph
+        return chromosome_chains(pair, log_evidence, prior, self.transition, STATES)
 
     @torch.no_grad()
     def _decode(self, pair: Pair) -> Decoded:

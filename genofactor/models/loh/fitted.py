@@ -18,13 +18,15 @@ from genofactor.factors.emissions import (
     S8,
     S9,
     genotype_emission,
+    heterozygous_rate,
     loss_rate,
     observation_counts,
     observations,
 )
 from genofactor.factors.graph import FactorGraph
+from genofactor.factors.transitions import haldane
 from genofactor.inference.infer import infer
-from genofactor.models.loh.crp import CRP
+from genofactor.models.loh.crp import CRP, chromosome_chains
 from genofactor.pair import Pair
 
 # The nine observations as [normal, tumour], each homozygous, heterozygous, uncalled.
@@ -36,7 +38,8 @@ PRIOR_SITES = 10.0  # how many sites the starting rates count for
 # two fitted states must satisfy to be retention and loss, and not two grades of noise.
 START_RETAINED, START_LOST = 0.05, 0.9
 LEAST_LOST, MOST_RETAINED, LEAST_CONTRAST = 0.3, 0.6, 0.25
-WEIGHTS = (1.0, 1.1, 1.2, 1.3, 1.4, 1.5)  # past these, false segments come faster than true ones
+RUN_PRIOR, RUN_HETEROZYGOSITY = 0.02, 0.2  # the share of a genome in runs of homozygosity, and of its usual rate there
+WEIGHTS = (1.0, 1.1, 1.2, 1.3, 1.4, 1.5)
 FALSE_SEGMENT_SHARE = 0.1
 
 
@@ -62,8 +65,9 @@ class FittedCRP(CRP):
     def _fit(self, pair: Pair) -> tuple[FactorGraph, dict[str, Any]]:
         estimates: dict[str, Any] = {}
         if self.emission is genotype_emission:
-            chances, rate = self._expectation_maximisation(pair)
-            log_emission = _log_emission(chances, observations(pair))
+            observed, trust = observations(pair), _outside_homozygous_runs(pair)
+            chances, rate = self._expectation_maximisation(pair, observed, trust)
+            log_emission = _log_emission(chances, observed, trust)
             estimates = {"emission": "fitted", **_named_rates(chances)}
         else:
             log_emission, rate = self.emission(pair), loss_rate(observation_counts(pair))
@@ -76,14 +80,14 @@ class FittedCRP(CRP):
         return self.evidence(log_emission, pair.lengths) / self.window
 
     @torch.no_grad()
-    def _expectation_maximisation(self, pair: Pair) -> tuple[Tensor, Tensor]:
+    def _expectation_maximisation(self, pair: Pair, observed: Tensor, trust: Tensor) -> tuple[Tensor, Tensor]:
         """``(normal, tumour, state)`` chances of the tumour's call given the normal's, and the share of sites lost."""
-        observed, totals = observations(pair), observation_counts(pair)
+        totals = observed.bincount(trust, minlength=BY_CALLS.numel())
         start = chances = _starting_chances(totals[BY_CALLS])
         rate = loss_rate(totals)
         for _ in range(MOST_ROUNDS):
-            p_loss = infer(self._chain(pair, _log_emission(chances, observed), rate)).marginals("z")[:, LOSS]
-            lost = observed.bincount(p_loss, minlength=len(totals))
+            p_loss = infer(self._chain(pair, _log_emission(chances, observed, trust), rate)).marginals("z")[:, LOSS]
+            lost = observed.bincount(p_loss * trust, minlength=len(totals))
             counts = torch.stack([totals - lost, lost], -1)[BY_CALLS].clamp(min=0) + PRIOR_SITES * start
             previous, chances, rate = chances, counts / counts.sum(1, keepdim=True), p_loss.mean()
             if (chances - previous).abs().max() < CONVERGED:
@@ -115,6 +119,19 @@ class FittedCRP(CRP):
         return chosen
 
 
+def _outside_homozygous_runs(pair: Pair) -> Tensor:
+    """``(T,)`` chance that a site lies outside the normal's runs of homozygosity.
+
+    Inside one, the normal's heterozygous calls are all errors, and the tumour's failure to repeat them looks like loss.
+    """
+    rate = heterozygous_rate(observation_counts(pair)).clamp(max=1 - RUN_PRIOR)
+    het = torch.stack([rate, rate * RUN_HETEROZYGOSITY])
+    by_call = torch.stack([torch.ones_like(het), 1 - het, het, 1 - het]).log()
+    prior = rate.new_tensor([1 - RUN_PRIOR, RUN_PRIOR])
+    graph = chromosome_chains(pair, by_call.index_select(0, pair.normal.int() + 1), prior, haldane, ("usual", "run"))
+    return infer(graph).marginals("z")[:, 0]
+
+
 def _starting_chances(totals: Tensor) -> Tensor:
     """Each state as the whole genome is, except in how often a heterozygous site reads as homozygous."""
     pooled = (totals + 0.5) / (totals + 0.5).sum(1, keepdim=True)
@@ -125,8 +142,9 @@ def _starting_chances(totals: Tensor) -> Tensor:
     return chances
 
 
-def _log_emission(chances: Tensor, observed: Tensor) -> Tensor:
-    return chances.flatten(0, 1)[BY_CALLS.flatten().argsort()].log().index_select(0, observed)
+def _log_emission(chances: Tensor, observed: Tensor, trust: Tensor) -> Tensor:
+    by_observation = chances.flatten(0, 1)[BY_CALLS.flatten().argsort()].log()
+    return by_observation.index_select(0, observed).mul_(trust[:, None])
 
 
 def _read_as_lost(chances: Tensor) -> Tensor:
