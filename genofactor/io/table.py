@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import os
 import re
 import shutil
 import tempfile
@@ -201,7 +202,8 @@ def write_table(
             if len(cells):
                 database.from_df(cells).write_csv(str(rows), sep=separator, header=False, na_rep="NA")
         except duckdb.IOException as error:
-            raise OSError(str(error)) from None
+            code = re.search(r'"errno":"(\d+)"', str(error))
+            raise OSError(f"cannot write {path.name}: {os.strerror(int(code[1])) if code else error}") from None
         # Level 1 is several times faster than the default, for a file a fifth larger.
         mode = "ab" if append else "wb"
         opened = gzip.GzipFile(path, mode, compresslevel=1, mtime=0) if path.suffix == ".gz" else path.open(mode)

@@ -12,6 +12,7 @@ from genofactor.report.genome_axis import GenomeAxis
 from genofactor.report.page import SKY, VERMILION, WIDTH, Section, plot_style, png, write_page
 
 MAX_NAMED = 40  # samples; more have no room for their names
+MAX_REASONS = 5
 
 _MEDIANS = {"loh_fraction": "LOH fraction", "purity": "purity", "ploidy": "ploidy", "hrd_loh": "HRD-LOH count"}
 
@@ -20,7 +21,7 @@ def write_report(folder: Path, cohort: pd.DataFrame, found: Recurrence | None, l
     """Write ``report.html`` and ``recurrence.png``. ``found`` covers the called samples, and ``links`` their pages."""
     called, failed = (cohort[cohort["status"] == status] for status in ("ok", "failed"))
     answer = f"{len(called):,} of {len(cohort):,} samples were called."
-    sections = [Section("Samples", table=cohort, links=links)]
+    sections = [Section("Samples", table=cohort.drop(columns="reason"), links=links)]
     if found is not None and found.bins["loh"].any():
         peak = found.bins.loc[found.bins["loh"].idxmax()]
         answer += f" LOH recurs most on chromosome {peak['chrom']}, in {peak['loh']:,} of them."
@@ -30,7 +31,8 @@ def write_report(folder: Path, cohort: pd.DataFrame, found: Recurrence | None, l
         (folder / "recurrence.png").write_bytes(png(figure))
         sections.insert(0, Section("Recurrence", text + "blue is retained and white is unknown.", figure=figure))
     facts = {f"Median {label}": called[name].astype(float).median() for name, label in _MEDIANS.items()}
-    notes = [f"{len(failed):,} failed: the table of samples gives the reasons."] if len(failed) else []
+    notes = [f"{row.sample} failed. {row.reason}" for row in failed.head(MAX_REASONS).itertuples()]
+    notes += ["More failed: cohort.tsv gives every reason."] * (len(failed) > MAX_REASONS)
     write_page(
         folder / "report.html",
         title="Loss of heterozygosity in a cohort",

@@ -31,8 +31,8 @@ def write_report(path: Path, pair: Pair, calls: LOHCalls, summary: Summary, gene
     ]
     if genes is not None:
         text = (
-            f"{genes['loh'].sum():,} of {len(genes):,} genes have LOH; any such come first. A gene with no informative site "
-            "takes its segment's call: the distances say how far off the evidence is."
+            f"{genes['loh'].sum():,} of {len(genes):,} genes have LOH; any such come first. A gene with no "
+            "informative site takes its segment's call: the distances say how far off the evidence is."
         )
         listed = genes.sort_values("loh", ascending=False, kind="stable").drop(columns="loh").round({"p_loh": 3})
         sections.append(Section("Genes", text, table=listed.dropna(axis=1, how="all")))

@@ -133,6 +133,17 @@ def test_formulas_are_written_as_text_and_read_back(tmp_path):
     assert read_table(tmp_path / "out.tsv").text("=name").tolist() == names
 
 
+def test_a_write_that_fails_is_an_os_error_with_the_cause(tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            write_table(pd.DataFrame({"a": range(10**6)}), tmp_path / "out.tsv")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 def test_an_empty_frame_keeps_its_header(tmp_path):
     write_table(pd.DataFrame({"a": pd.Series(dtype=str), "A": []}), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "a,A\n"

@@ -5,7 +5,9 @@ import pandas as pd
 from genofactor.genome import chromosome_keys
 
 MIN_LENGTH = 15_000_000  # base pairs
-MIN_BREAK = 1_000_000  # base pairs; or one stray retained SNP would turn a whole lost chromosome into two regions
+# Base pairs, as in the smoothing of the score's count of large-scale transitions. Without it, a few mismapped SNPs
+# would turn a whole lost chromosome into two regions.
+MIN_BREAK = 3_000_000
 
 
 def hrd_loh(segments: pd.DataFrame) -> int:
