@@ -1,9 +1,10 @@
 """The factor graph: named arrays of variables, and named groups of factors over them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from typing import TypeAlias
+from functools import cached_property, reduce
+from math import prod
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -15,6 +16,14 @@ from genofactor.factors.variables import Selection, Variables
 
 Table: TypeAlias = Tensor | Jump
 Target: TypeAlias = Variables | Selection | str
+
+
+class GroupStructure(NamedTuple):
+    """A group without its numbers. It is hashable, so that engines can keep plans by it."""
+
+    factors: int
+    size: int  # entries in one factor's table
+    scope: tuple[tuple[str, bytes], ...]  # each selection's array, and its int64 positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +42,19 @@ class FactorGroup:
     scope: tuple[Selection, ...]
     count: int
 
-    @property
+    @cached_property
     def batch_shape(self) -> tuple[int, ...]:
         return tuple(self.table.shape[: -len(self.scope) - 1])
+
+    @cached_property
+    def shared(self) -> bool:
+        """Whether one table serves all the factors."""
+        return self.table.shape[-len(self.scope) - 1] == 1
+
+    @cached_property
+    def structure(self) -> GroupStructure:
+        size = prod(self.table.shape[-len(self.scope) :])
+        return GroupStructure(self.count, size, tuple(selection.key for selection in self.scope))
 
     @property
     def scalar(self) -> bool:
@@ -144,6 +163,22 @@ class FactorGraph:
         except ValueError:
             listed = ", ".join(f"{name!r} has {shape}" for shape, name in shapes.items() if shape)
             raise InputError(f"the factors' batch axes do not broadcast: {listed}") from None
+
+    def batch_shape_with(self, observations: Mapping[str, Tensor]) -> tuple[int, ...]:
+        """The batch axes of the tables and of ``(..., variables)`` evidence, broadcast together."""
+        tables, evidence = self.batch_shape, {tuple(states.shape[:-1]) for states in observations.values()}
+        try:
+            return np.broadcast_shapes(tables, *evidence)
+        except ValueError:
+            raise InputError(
+                f"the batch axes of the evidence, {sorted(evidence)}, and of the factors, {tables}, do not broadcast"
+            ) from None
+
+    def check_potentials(self) -> None:
+        """Refuse NaN and ``+inf``, naming the group."""
+        for name, group in self.groups.items():
+            if not (group.dense() < torch.inf).all():
+                raise InputError(f"the table of {name!r} holds NaN or +inf: log-potentials must be finite or -inf")
 
     @property
     def dtype(self) -> torch.dtype:

@@ -60,7 +60,7 @@ class Variables:
         """Position of each chain's first variable."""
         return self.lengths.cumsum() - self.lengths
 
-    @property
+    @cached_property
     def all(self) -> "Selection":
         """Every variable."""
         return Selection(self, "all", scalar=self.scalar)
@@ -111,12 +111,18 @@ class Selection:
         """``(selected,)`` positions in the array, on the CPU."""
         if isinstance(self.chosen, Tensor):
             return self.chosen
+        if self.chosen == "all":
+            return torch.arange(len(self.variables))
         firsts = self.variables.starts
         lasts = firsts + self.variables.lengths - 1
         if self.chosen in ("first", "last"):
             return torch.from_numpy(firsts if self.chosen == "first" else lasts)
-        left_out = {"all": [], "left": lasts, "right": firsts}[self.chosen]
-        return torch.from_numpy(np.delete(np.arange(len(self.variables)), left_out))
+        return torch.from_numpy(np.delete(np.arange(len(self.variables)), lasts if self.chosen == "left" else firsts))
+
+    @cached_property
+    def key(self) -> tuple[str, bytes]:
+        """The array's name and the positions, in a form that can be hashed."""
+        return self.variables.name, self.index.numpy().tobytes()
 
     def take(self, values: Tensor, axis: int) -> Tensor:
         """This selection's part of ``values``, whose ``axis`` runs over the whole array."""

@@ -1,0 +1,1 @@
+"""Exact inference on any graph, by contracting its tables two at a time."""

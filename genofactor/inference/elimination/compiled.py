@@ -1,0 +1,55 @@
+"""A program run by the CPU kernels."""
+
+import heapq
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genofactor.inference.elimination import sweep_kernels as kernels
+from genofactor.inference.elimination.program import Program
+from genofactor.inference.semirings import MAX, Semiring
+
+
+class CompiledSweep:
+    """The counterpart of ``StagedSweep``. It gathers the leaves itself, as ``sweep_kernels.sweep`` describes."""
+
+    def __init__(
+        self, program: Program, source: np.ndarray, starts: np.ndarray, positions: np.ndarray, semiring: Semiring
+    ) -> None:
+        self.code = program.code
+        self.arena = np.empty((self.code.offsets[-1], starts.shape[1]))
+        for self.mode in (kernels.MAX,) if semiring is MAX else (kernels.LINEAR, kernels.LOG):
+            totals = kernels.sweep(self.code, source, starts, positions, self.mode, self.arena.ravel())
+            if not np.isnan(totals[0]):
+                break
+        self.totals = torch.from_numpy(totals)
+
+    def beliefs(self) -> Tensor:
+        return torch.from_numpy(self.arena[self.code.offsets[-1 - self.code.marginals] :].copy())
+
+    def trace(self, uniforms: Tensor) -> Tensor:
+        return torch.from_numpy(self._trace(uniforms.contiguous().numpy())[0])
+
+    def best(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """``(k or fewer, variables)`` best assignments of a one-lane ``MAX`` sweep, and their scores (Lawler, 1972).
+
+        An assignment is a rank for each step's choice. Its successors raise one rank, at or below its last raised one.
+        """
+        variables = len(self.code.states) - 1
+        queue: list[tuple[float, int, tuple[int, ...]]] = [(-float(self.totals), self.code.leaves, ())]
+        paths, scores = [], []
+        while queue and len(paths) < k and queue[0][0] < np.inf:
+            loss, last, raised = heapq.heappop(queue)
+            ranks = np.bincount(np.array(raised, np.int64), minlength=variables)
+            states, regrets = self._trace(ranks.astype(float).reshape(1, 1, -1))
+            paths.append(states[0, 0])
+            scores.append(-loss)
+            for step in np.argsort(regrets[: last + 1, 0], kind="stable")[: k - len(paths)].tolist():
+                heapq.heappush(queue, (loss + regrets[step, 0], step, (*raised, int(regrets[step, 1]))))
+        return np.array(paths, np.int64).reshape(len(paths), variables), np.array(scores)
+
+    def _trace(self, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        states, regrets = np.zeros(picks.shape, np.int64), np.tile([np.inf, 0], (self.code.leaves - 1, 1))
+        kernels.trace(self.code, self.arena.ravel(), self.mode, picks, states, regrets)
+        return states, regrets

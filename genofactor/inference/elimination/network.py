@@ -1,0 +1,106 @@
+"""A graph's structure as flat arrays, made once and shared by every graph of that structure."""
+
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from genofactor.factors.graph import GroupStructure
+from genofactor.inference.elimination.program import Plan
+from genofactor.inference.elimination.sweep_kernels import table_positions
+from genofactor.inference.elimination.tree import Search
+
+CACHED_STRUCTURES = 16
+ROUND_COST = 50_000  # terms that take as long as launching one round of torch operations
+
+
+class Span(NamedTuple):
+    """Where an array's variables, or a group's factors, lie among the leaves and among their marginals."""
+
+    leaf: int
+    count: int
+    place: int
+    size: int
+
+
+class Network:
+    """The tables to contract: a leaf for each variable, which carries its evidence, one for each factor, and a unit.
+
+    A *clamped* variable is observed in every row, or has one state. It is cut out of the tables, which narrows them.
+
+    Attributes:
+        arrays: The span of each array. Variables are numbered as their leaves are.
+        groups: The span of each group, in the graph's order.
+        states: ``(variables,)`` number of states.
+        clamped: ``(variables,)`` mask.
+        leaves: How many, the unit aside.
+        strides: ``(leaves + 1, variables)`` how far a step in a variable's state moves within a leaf's whole table.
+        places: ``(leaves + 1,)`` where each leaf starts, with whole tables laid end to end.
+    """
+
+    def __init__(
+        self, arrays: tuple[tuple[str, int, int], ...], groups: tuple[GroupStructure, ...], clamped: bytes
+    ) -> None:
+        spans, leaf, place = [], 0, 0
+        for count, size in [array[1:] for array in arrays] + [(group.factors, group.size) for group in groups]:
+            spans.append(Span(leaf, count, place, size))
+            leaf, place = leaf + count, place + count * size
+        self.arrays = {name: span for (name, _, _), span in zip(arrays, spans, strict=False)}
+        self.groups = spans[len(arrays) :]
+        whole_sizes = np.repeat([span.size for span in spans] + [1], [span.count for span in spans] + [1])
+        self.places = np.append(0, whole_sizes.cumsum())
+        self.states = whole_sizes[: len(clamped)]
+        self.clamped = np.frombuffer(clamped, bool) | (self.states == 1)
+        self.leaves = leaf
+        self.strides = self._strides(groups, leaf + 1)
+        self._free = self.strides.copy()
+        self._free.data[self.clamped[self._free.indices]] = 0
+        self._free.eliminate_zeros()
+        self._search = Search(self._free, self.states)
+
+    @cached_property
+    def plan(self) -> Plan:
+        """The plan with the least work, for kernels that take one step at a time."""
+        return Plan(self._search.cheapest())
+
+    @cached_property
+    def parallel_plan(self) -> Plan:
+        """The plan for torch, where each round of steps has a cost of its own."""
+        plans = self.plan, Plan(self._search.balanced(self.plan.tree))
+        return min(plans, key=lambda plan: plan.tree.cost + ROUND_COST * plan.depth)
+
+    @cached_property
+    def first_entry(self) -> np.ndarray:
+        """``(leaves + 1,)`` where each leaf starts, with the clamped variables cut out."""
+        return np.append(0, self.plan.tree.sizes[: self.strides.shape[0]].cumsum()).astype(np.int64)
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """``(entries,)`` where each entry of each leaf lies in its whole table, with clamped variables in state 0."""
+        free = self._free
+        return table_positions(self.first_entry, free.indptr.astype(np.int64), self.states[free.indices], free.data)
+
+    @cached_property
+    def leaf_of_entry(self) -> np.ndarray:
+        return np.repeat(np.arange(self.strides.shape[0]), np.diff(self.first_entry))
+
+    def _strides(self, groups: tuple[GroupStructure, ...], leaves: int) -> csr_array:
+        variables = len(self.states)
+        positions = [np.arange(variables).tobytes()]
+        axes = [(variables, 0, 0, 1)]  # factors, first leaf, first variable, stride
+        for group, span in zip(groups, self.groups, strict=True):
+            stride = group.size
+            for name, chosen in group.scope:
+                array = self.arrays[name]
+                stride //= array.size
+                positions.append(chosen * group.factors if len(chosen) == np.int64().itemsize else chosen)
+                axes.append((group.factors, span.leaf, array.leaf, stride))
+        counts, first_leaf, first_variable, strides = np.array(axes).T
+        leaf = np.arange(counts.sum()) + np.repeat(first_leaf - (counts.cumsum() - counts), counts)
+        variable = np.frombuffer(b"".join(positions), np.int64) + np.repeat(first_variable, counts)
+        # A variable that occurs twice in a scope gets both strides, summed: the table's diagonal.
+        return csr_array((np.repeat(strides, counts), (leaf, variable)), shape=(leaves, variables))
+
+
+network_of = lru_cache(maxsize=CACHED_STRUCTURES)(Network)

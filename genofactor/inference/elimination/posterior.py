@@ -1,0 +1,143 @@
+"""Exact answers for any graph."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genofactor.factors.graph import FactorGraph, FactorGroup
+from genofactor.factors.observations import Observations
+from genofactor.factors.variables import Variables
+from genofactor.inference.elimination.gradients import Beliefs, LogPartition, all_beliefs
+from genofactor.inference.elimination.network import Span
+from genofactor.inference.elimination.problem import Problem, Sweep
+from genofactor.inference.memory import memory_budget
+from genofactor.inference.posterior import NO_STATE, Posterior, TopK, require_possible
+from genofactor.inference.semirings import MAX, SUM, Semiring
+
+
+class EliminationPosterior(Posterior):
+    """The posterior by variable elimination along a contraction tree.
+
+    Args:
+        graph: The model.
+        observations: Its evidence.
+        max_memory: Bytes that the tables may take. By default, half of what the process can have.
+        engine: ``"torch"`` runs the plain version on the CPU too, as on every other device.
+    """
+
+    def __init__(
+        self, graph: FactorGraph, observations: Observations, *, max_memory: float | None = None, engine: str = "auto"
+    ) -> None:
+        super().__init__(graph, observations)
+        self._dtype, self._device = graph.dtype, graph.device
+        self._max_memory = memory_budget(self._device) if max_memory is None else max_memory
+        self._compiled = engine != "torch" and self._device.type == "cpu"
+        self._problem = self._bound(observations)
+
+    @property
+    def log_partition(self) -> Tensor:
+        return self._batched(self._totals).to(self._dtype)
+
+    @cached_property
+    def entropy(self) -> Tensor:
+        require_possible(self.log_partition)
+        source = self._problem.source.nan_to_num(neginf=0)
+        expected = torch.cat(
+            [(source[addresses] * beliefs).sum(0) for _, addresses, beliefs in all_beliefs(self._problem)]
+        )
+        return self._batched((self._totals - expected).clamp(min=0)).to(self._dtype)
+
+    def _map(self, variables: Variables) -> Tensor:
+        return self._of_array(self._best, variables)
+
+    def _marginals(self, variables: Variables) -> Tensor:
+        return _part(self._variable_marginals, self._problem.network.arrays[variables.name])
+
+    def _factor_marginals(self, group: FactorGroup) -> Tensor:
+        span = self._problem.network.groups[list(self.graph.groups).index(group.name)]
+        return _part(self._leaf_marginals, span).unflatten(-1, group.table.shape[-len(group.scope) :])
+
+    def _log_prob(self, variables: Variables, observed: Tensor) -> Tensor:
+        require_possible(self.log_partition)
+        known = self.observations.get(variables.name, observed)
+        labelled = self._bound({**self.observations, variables.name: torch.where(known >= 0, known, observed)})
+        joint = LogPartition.apply(labelled.source, labelled).view(labelled.batch_shape)
+        ruled_out = ((known >= 0) & (observed >= 0) & (known != observed)).any(-1) | (joint == -torch.inf)
+        log_prob = joint - self._batched(self._totals)
+        # Rounding may leave a certain labelling just above zero; taking that off must not take its gradient too.
+        log_prob = log_prob - log_prob.detach().clamp(min=0)
+        return log_prob.masked_fill(ruled_out, -torch.inf).to(self._dtype)
+
+    def _sample(self, variables: Variables, count: int, generator: torch.Generator | None) -> Tensor:
+        shape = count, self._problem.rows, len(self._problem.observed)
+        uniforms = torch.rand(shape, generator=generator, dtype=self._problem.source.dtype, device=self._device)
+        return self._of_array(self._traced(SUM, uniforms), variables)
+
+    def _top_k(self, variables: Variables, k: int) -> TopK:
+        require_possible(self.log_partition)
+        problem, program = self._problem, self._problem.network.plan.program()
+        ranked = [problem.compiled_sweep(program, MAX, range(row, row + 1)).best(k) for row in range(problem.rows)]
+        found = max(len(scores) for _, scores in ranked)
+        paths = np.zeros((found, problem.rows, len(problem.observed)), np.int64)
+        padded = np.full((found, problem.rows), -np.inf)
+        for row, (states, scores) in enumerate(ranked):
+            paths[: len(scores), row], padded[: len(scores), row] = states, scores
+        joint = torch.as_tensor(padded).to(self._totals)
+        log_probs = (joint - self._totals.detach().nan_to_num(neginf=0)).clamp(max=0).to(self._dtype)
+        assignments = self._completed(torch.as_tensor(paths, device=self._device), joint)
+        return TopK(self._of_array(assignments, variables), log_probs.view(found, *problem.batch_shape))
+
+    @cached_property
+    def _totals(self) -> Tensor:
+        return LogPartition.apply(self._problem.source, self._problem)
+
+    @cached_property
+    def _best(self) -> Tensor:
+        return self._traced(MAX, self._problem.source.new_zeros(1, *self._problem.observed.T.shape))[0]
+
+    @cached_property
+    def _variable_marginals(self) -> Tensor:
+        return self._whole_marginals(len(self._problem.observed))
+
+    @cached_property
+    def _leaf_marginals(self) -> Tensor:
+        return self._whole_marginals(self._problem.network.leaves)
+
+    def _whole_marginals(self, leaves: int) -> Tensor:
+        """``(..., entries)`` marginals of the first leaves, with zeros in the states that clamping cut out."""
+        problem = self._problem
+        beliefs = Beliefs.apply(problem.source, problem, leaves, range(problem.rows))
+        if not problem.batch_shape:
+            require_possible(beliefs.detach().sum().log())
+        whole = beliefs.new_zeros(problem.rows, problem.network.places[leaves])
+        return self._batched(whole.scatter_(1, problem.places(leaves).T, beliefs.T)).to(self._dtype)
+
+    def _traced(self, semiring: Semiring, uniforms: Tensor) -> Tensor:
+        def read(sweep: Sweep, rows: range) -> tuple[Tensor, Tensor]:
+            return sweep.trace(uniforms[:, rows.start : rows.stop]), sweep.totals
+
+        states, totals = zip(*self._problem.sweeps(semiring, read), strict=True)
+        require_possible(self._batched(torch.cat(totals)))
+        return self._completed(torch.cat(states, 1), torch.cat(totals))
+
+    def _completed(self, states: Tensor, totals: Tensor) -> Tensor:
+        """``(draws, ..., variables)`` assignments from ``(draws, rows, variables)``, with the clamped states put back."""
+        states = torch.maximum(states, torch.as_tensor(self._problem.observed.T, device=self._device))
+        states.masked_fill_(totals[..., None] == -torch.inf, NO_STATE)
+        return states.reshape(len(states), *self._problem.batch_shape, states.shape[-1])
+
+    def _of_array(self, states: Tensor, variables: Variables) -> Tensor:
+        span = self._problem.network.arrays[variables.name]
+        return states.narrow(-1, span.leaf, span.count)
+
+    def _batched(self, values: Tensor) -> Tensor:
+        return values.view(self._problem.batch_shape + values.shape[1:])
+
+    def _bound(self, observations: Observations) -> Problem:
+        return Problem(self.graph, observations, max_memory=self._max_memory, compiled=self._compiled)
+
+
+def _part(marginals: Tensor, span: Span) -> Tensor:
+    return marginals.narrow(-1, span.place, span.count * span.size).unflatten(-1, (span.count, span.size))

@@ -1,0 +1,308 @@
+"""CPU kernels that run a program. ``staged.py`` is the plain version that tests hold them to.
+
+What makes them fast: sums are taken over rescaled probabilities, so a term is one multiply-add; all scopes share one
+order, so the fastest axes of a step are contiguous in all three tables and are walked from a small table of offsets;
+and batch rows are the last axis (*lanes*), which vectorises. A bound on what underflow may have lost travels with each
+table, and a sweep whose bound grows is given up, to be redone on logarithms.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numba import njit, uint64
+
+if TYPE_CHECKING:
+    from genofactor.inference.elimination.program import Code
+
+LINEAR, LOG, MAX = range(3)  # arithmetic: (+, ×), (logaddexp, +), (max, +)
+BLOCK = 512  # terms in the table of offsets
+MOST_AXES = 192  # three times the widest scope
+TINY = 1e-290  # a product below this may have underflowed
+TOLERATED = 1e-100  # absolute error in a table whose largest entry is 1
+
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+inlined = njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
+
+
+@kernel
+def sweep(
+    code: "Code", source: np.ndarray, starts: np.ndarray, positions: np.ndarray, mode: int, arena: np.ndarray
+) -> np.ndarray:
+    """Fill the arena, and return each lane's total, or NaN if ``LINEAR`` could not vouch for it.
+
+    Entry ``e`` of a leaf is ``source[starts[leaf, lane] + positions[e]]``.
+    """
+    lanes = starts.shape[1]
+    totals, peaks = np.zeros(lanes), np.zeros(lanes)
+    least, error = np.ones(len(code.node)), np.zeros(len(code.node))
+    axes = np.zeros((MOST_AXES, 6), np.int64)
+    block = np.zeros((max(BLOCK, code.states.max()), 3), np.uint64)
+    for leaf in range(code.leaves):
+        first, last = code.offsets[leaf], code.offsets[leaf + 1]
+        for entry in range(first, last):
+            for lane in range(lanes):
+                arena[uint64(entry * lanes + lane)] = source[uint64(starts[leaf, lane] + positions[entry])]
+        _rescale(arena, first, last, peaks, False)
+        for lane in range(lanes):
+            totals[lane] += peaks[lane]
+        if mode == LINEAR:
+            least[leaf] = _exponentiate(arena, first * lanes, last * lanes)
+            error[leaf] = TINY if least[leaf] < TINY else 0.0
+    for step in range(len(code.steps)):
+        target, x, y = code.steps[step, 0], code.steps[step, 1], code.steps[step, 2]
+        first, last = code.offsets[target], code.offsets[target + 1]
+        terms = _contract(code, step, arena, lanes, mode, axes, block)
+        least[target] = _rescale(arena, first, last, peaks, mode == LINEAR)
+        lost = error[x] + error[y] + (TINY if least[x] * least[y] < TINY else 0.0)
+        if lost:
+            error[target] = lost * terms / (last - first) / peaks.min()
+            if error[target] > TOLERATED:
+                return np.full(lanes, np.nan)
+        if step < code.leaves - 1:
+            for lane in range(lanes):
+                totals[lane] += np.log(peaks[lane]) if mode == LINEAR else peaks[lane]
+    for slot in range(len(code.node) - code.marginals, len(code.node)):
+        if mode != LINEAR:
+            _exponentiate(arena, code.offsets[slot] * lanes, code.offsets[slot + 1] * lanes)
+        _normalise(arena, code.offsets[slot], code.offsets[slot + 1], peaks)
+    return totals
+
+
+@inlined
+def step_axes(code: "Code", step: int, axes: np.ndarray) -> int:
+    """Write a row for each variable of a step: its strides in the three tables, its states, and itself.
+
+    A stride is 0 where a table lacks the variable. Returns the number of rows.
+    """
+    scopes, padding = code.scopes, len(code.states) - 1
+    target, x, y = code.node[code.steps[step, 0]], code.node[code.steps[step, 1]], code.node[code.steps[step, 2]]
+    i = j = k = count = 0
+    in_target = in_x = in_y = 1
+    while True:
+        variable = min(scopes[target, i], scopes[x, j], scopes[y, k])
+        if variable == padding:
+            break
+        states = code.states[variable]
+        axes[count, 0], axes[count, 1], axes[count, 2], axes[count, 3], axes[count, 4] = 0, 0, 0, states, variable
+        if scopes[target, i] == variable:
+            axes[count, 0], in_target, i = in_target, in_target * states, i + 1
+        if scopes[x, j] == variable:
+            axes[count, 1], in_x, j = in_x, in_x * states, j + 1
+        if scopes[y, k] == variable:
+            axes[count, 2], in_y, k = in_y, in_y * states, k + 1
+        count += 1
+    return count
+
+
+@inlined
+def _contract(
+    code: "Code", step: int, arena: np.ndarray, lanes: int, mode: int, axes: np.ndarray, block: np.ndarray
+) -> int:
+    """Run one step, and return its number of terms. Column 5 of ``axes`` counts through the outer axes."""
+    count = step_axes(code, step, axes)
+    target, x, y = code.steps[step, 0], code.steps[step, 1], code.steps[step, 2]
+    for entry in range(code.offsets[target] * lanes, code.offsets[target + 1] * lanes):
+        arena[uint64(entry)] = 0.0 if mode == LINEAR else -np.inf
+    inner, size = 0, 1
+    while inner < count and size * axes[inner, 3] <= len(block):
+        for term in range(size, size * axes[inner, 3]):
+            for table in range(3):
+                block[uint64(term), table] = block[uint64(term - size), table] + uint64(axes[inner, table] * lanes)
+        inner, size = inner + 1, size * axes[inner, 3]
+    target, x, y, terms = code.offsets[target], code.offsets[x], code.offsets[y], 0
+    while True:
+        _accumulate(arena, uint64(target * lanes), uint64(x * lanes), uint64(y * lanes), block, size, lanes, mode)
+        terms += size
+        for axis in range(inner, count):
+            move = 1 if axes[axis, 5] + 1 < axes[axis, 3] else -axes[axis, 5]
+            axes[axis, 5] += move
+            target, x, y = target + move * axes[axis, 0], x + move * axes[axis, 1], y + move * axes[axis, 2]
+            if move == 1:
+                break
+        else:
+            return terms
+
+
+@inlined
+def _accumulate(
+    arena: np.ndarray, target: int, x: int, y: int, block: np.ndarray, size: int, lanes: int, mode: int
+) -> None:
+    if lanes == 1 and mode == LINEAR:
+        for term in range(size):
+            arena[target + block[term, 0]] += arena[x + block[term, 1]] * arena[y + block[term, 2]]
+        return
+    if lanes == 1 and mode == MAX:
+        for term in range(size):
+            score, best = arena[x + block[term, 1]] + arena[y + block[term, 2]], arena[target + block[term, 0]]
+            arena[target + block[term, 0]] = score if score > best else best
+        return
+    for term in range(size):
+        t, a, b = target + block[term, 0], x + block[term, 1], y + block[term, 2]
+        if mode == LINEAR:
+            for lane in range(uint64(lanes)):
+                arena[t + lane] += arena[a + lane] * arena[b + lane]
+        elif mode == MAX:
+            for lane in range(uint64(lanes)):
+                score = arena[a + lane] + arena[b + lane]
+                arena[t + lane] = score if score > arena[t + lane] else arena[t + lane]
+        else:
+            for lane in range(uint64(lanes)):
+                arena[t + lane] = np.logaddexp(arena[t + lane], arena[a + lane] + arena[b + lane])
+
+
+@inlined
+def _rescale(arena: np.ndarray, first: int, last: int, peaks: np.ndarray, linear: bool) -> float:
+    """Bring each lane's largest entry to one, leaving the old in ``peaks``. Returns the least positive entry."""
+    lanes, least = len(peaks), 1.0
+    for lane in range(lanes):
+        peak = -np.inf
+        for entry in range(first, last):
+            value = arena[uint64(entry * lanes + lane)]
+            peak = value if value > peak else peak
+        peaks[lane] = peak
+        if linear and peak > 0:
+            for entry in range(first, last):
+                value = arena[uint64(entry * lanes + lane)] * (1 / peak)
+                arena[uint64(entry * lanes + lane)] = value
+                value = value if value > 0 else 1.0
+                least = value if value < least else least
+        elif not linear and peak > -np.inf:
+            for entry in range(first, last):
+                arena[uint64(entry * lanes + lane)] -= peak
+    return least
+
+
+@inlined
+def _exponentiate(arena: np.ndarray, first: int, last: int) -> float:
+    """Returns the least result of a finite entry. Lanes that share a table share its ``exp``."""
+    previous, result, lowest = 0.0, 1.0, 0.0
+    for entry in range(first, last):
+        value = arena[uint64(entry)]
+        if value != previous:
+            previous, result = value, 0.0
+            if value > -np.inf:
+                result, lowest = np.exp(value), min(lowest, value)
+        arena[uint64(entry)] = result
+    return np.exp(lowest)
+
+
+@inlined
+def _normalise(arena: np.ndarray, first: int, last: int, peaks: np.ndarray) -> None:
+    lanes = len(peaks)
+    for lane in range(lanes):
+        total = 0.0
+        for entry in range(first, last):
+            total += arena[uint64(entry * lanes + lane)]
+        for entry in range(first, last if total else first):
+            arena[uint64(entry * lanes + lane)] /= total
+
+
+@kernel
+def trace(
+    code: "Code", arena: np.ndarray, mode: int, picks: np.ndarray, states: np.ndarray, regrets: np.ndarray
+) -> None:
+    """Walk down a swept tree, giving states to the variables that each step summed out.
+
+    Args:
+        picks: ``(draws, lanes, variables)``. A step reads that of its first such variable: the rank of the choice to
+            take under ``MAX``, and otherwise a uniform draw.
+        states: ``(draws, lanes, variables)`` result.
+        regrets: ``(steps, 2)`` result under ``MAX``, for the last lane: what the next rank would lose, and the variable.
+    """
+    draws, lanes, _ = states.shape
+    axes = np.zeros((MOST_AXES, 6), np.int64)
+    for step in range(code.leaves - 2, -1, -1):
+        count, choices, lead = step_axes(code, step, axes), 1, -1
+        for axis in range(count - 1, -1, -1):
+            if not axes[axis, 0]:
+                choices, lead = choices * axes[axis, 3], axes[axis, 4]
+        if lead < 0:
+            continue
+        scores, offsets = np.zeros(choices), _choice_offsets(axes, count, choices)
+        for draw in range(draws):
+            for lane in range(lanes):
+                x, y = code.offsets[code.steps[step, 1]], code.offsets[code.steps[step, 2]]
+                for axis in range(count):
+                    state = states[draw, lane, axes[axis, 4]] if axes[axis, 0] else 0
+                    x, y = x + state * axes[axis, 1], y + state * axes[axis, 2]
+                for i in range(choices):
+                    a, b = arena[(x + offsets[i, 0]) * lanes + lane], arena[(y + offsets[i, 1]) * lanes + lane]
+                    scores[i] = a * b if mode == LINEAR else a + b
+                if mode == MAX:
+                    choice, regrets[step, 0] = _ranked(scores, int(picks[draw, lane, lead]))
+                    regrets[step, 1] = lead
+                else:
+                    choice = _drawn(scores, picks[draw, lane, lead], mode)
+                for axis in range(count):
+                    if not axes[axis, 0]:
+                        choice, states[draw, lane, axes[axis, 4]] = divmod(choice, axes[axis, 3])
+
+
+@inlined
+def _choice_offsets(axes: np.ndarray, count: int, choices: int) -> np.ndarray:
+    offsets, size = np.zeros((choices, 2), np.int64), 1
+    for axis in range(count):
+        if not axes[axis, 0]:
+            for i in range(size, size * axes[axis, 3]):
+                offsets[i, 0], offsets[i, 1] = (
+                    offsets[i - size, 0] + axes[axis, 1],
+                    offsets[i - size, 1] + axes[axis, 2],
+                )
+            size *= axes[axis, 3]
+    return offsets
+
+
+@inlined
+def _ranked(scores: np.ndarray, rank: int) -> tuple[int, float]:
+    """The choice of this rank, with ties to the lowest, and its lead over the next."""
+    choice, score = 0, 0.0
+    for _ in range(rank + 1):
+        choice = scores.argmax()
+        score, scores[choice] = scores[choice], -np.inf
+    return choice, score - scores.max()
+
+
+@inlined
+def _drawn(scores: np.ndarray, uniform: float, mode: int) -> int:
+    peak, total = scores.max(), 0.0
+    for i in range(len(scores)):
+        total += scores[i] if mode == LINEAR else np.exp(scores[i] - peak)
+        scores[i] = total
+    for i in range(len(scores)):
+        if scores[i] > uniform * total:
+            return i
+    return 0
+
+
+@kernel
+def table_positions(first_entry: np.ndarray, first: np.ndarray, states: np.ndarray, strides: np.ndarray) -> np.ndarray:
+    """Positions of all entries of all leaves, whose axes are ``first[leaf]:first[leaf + 1]``, the first fastest."""
+    positions = np.zeros(first_entry[-1], np.int64)
+    for leaf in range(len(first) - 1):
+        size = 1
+        for axis in range(first[leaf], first[leaf + 1]):
+            for entry in range(first_entry[leaf] + size, first_entry[leaf] + size * states[axis]):
+                positions[entry] = positions[entry - size] + strides[axis]
+            size *= states[axis]
+    return positions
+
+
+@kernel
+def step_rounds(steps: np.ndarray, slots: int) -> np.ndarray:
+    """The earliest round in which each step can run."""
+    ready, rounds = np.zeros(slots, np.int64), np.zeros(len(steps), np.int64)
+    for step in range(len(steps)):
+        rounds[step] = ready[steps[step, 0]] = 1 + max(ready[steps[step, 1]], ready[steps[step, 2]])
+    return rounds
+
+
+@kernel
+def step_patterns(code: "Code", width: int) -> tuple[np.ndarray, np.ndarray]:
+    """``(steps, width)`` twice: each axis as 8 × its states + a bit for each table that has it, and its variable."""
+    patterns, variables = np.zeros((len(code.steps), width), np.int32), np.zeros((len(code.steps), width), np.int32)
+    axes = np.zeros((MOST_AXES, 6), np.int64)
+    for step in range(len(code.steps)):
+        for axis in range(step_axes(code, step, axes)):
+            tables = (axes[axis, 0] > 0) + 2 * (axes[axis, 1] > 0) + 4 * (axes[axis, 2] > 0)
+            patterns[step, axis], variables[step, axis] = 8 * axes[axis, 3] + tables, axes[axis, 4]
+    return patterns, variables
