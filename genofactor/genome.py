@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from genofactor.columns import MISSING
 
+MAX_POSITION = 2**40 - 1  # base pairs
 SEX_CHROMOSOMES = ("X", "Y")
 _NUMBERED = {"23": "X", "24": "Y", "25": "XY", "26": "M"}  # PLINK's codes for human data
 _UNPLACED = {"0", *(word.upper() for word in MISSING)}  # array manifests put unplaced probes on chromosome 0
@@ -43,8 +44,8 @@ def ordered_chromosomes(chrom: ArrayLike) -> pd.Categorical:
 
 
 def genome_coordinates(codes: np.ndarray, pos: ArrayLike) -> np.ndarray:
-    """One int64 for each chromosome number and position under 2**40, which sorts and searches in genome order."""
-    return (codes.astype(np.int64) << 40) + np.asarray(pos, dtype=np.int64)
+    """One int64 for each chromosome number and position, which sorts and searches in genome order."""
+    return codes.astype(np.int64) * (MAX_POSITION + 1) + np.asarray(pos, dtype=np.int64)
 
 
 def genome_order(chrom: pd.Categorical, pos: np.ndarray) -> np.ndarray:

@@ -13,13 +13,12 @@ from torch import Tensor
 from genofactor import genotypes
 from genofactor.columns import refuse_cells, to_numbers
 from genofactor.errors import InputError
-from genofactor.genome import SEX_CHROMOSOMES, chromosome_keys, genome_order, ordered_chromosomes
+from genofactor.genome import MAX_POSITION, SEX_CHROMOSOMES, chromosome_keys, genome_order, ordered_chromosomes
 from genofactor.genotypes import HET, HOM_A, HOM_B, NO_CALL
 from genofactor.pair_columns import ALLELES, SAMPLES, pair_columns
 
 __all__ = ["HET", "HOM_A", "HOM_B", "NO_CALL", "Pair"]
 
-MAX_POSITION = 2**40 - 1  # base pairs; what genome_order can sort
 BAF_RANGE = (-1.0, 2.0)  # array fractions stray outside [0, 1], but a percentage is a mistake
 MIN_COPIES = 1 / 32  # arrays report zero or less for a deleted probe, which has no logarithm
 

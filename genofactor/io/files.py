@@ -37,9 +37,9 @@ def read_bytes(path: Path, *, limit: int = MAX_BYTES) -> bytes:
     return b"".join(read_chunks(path, limit=limit))
 
 
-def read_utf8(path: Path) -> bytes:
+def read_utf8(path: Path, *, limit: int = MAX_BYTES) -> bytes:
     """A text file as UTF-8 with ``\\n`` line ends. A byte that is no text becomes U+FFFD."""
-    data = read_bytes(path)
+    data = read_bytes(path, limit=limit)
     if not data.isascii() or b"\0" in data:
         data = data.decode(json.detect_encoding(data), errors="replace").encode()
     if b"\0" in data:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from genofactor.columns import refuse_cells
+from genofactor.genome import MAX_POSITION
 from genofactor.io.table import naming, read_table
-from genofactor.pair import MAX_POSITION
 
 MAX_INTRON = 2_000_000  # base pairs; rows of one name that lie further apart are copies, as of Y_RNA
 
