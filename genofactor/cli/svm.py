@@ -140,11 +140,7 @@ def predict(
     with output_file(output, inputs=[model, profiles, labels, probes]) as file:
         source = read_profiles(profiles, notes, probes=probes)
         with naming(profiles):
-            scores = stored.scores(source, assembly=assembly)
-        if stored.assembly and not assembly:
-            notes.append(
-                f"The profiles were taken to be on {stored.assembly}, as the model is; --assembly checks that."
-            )
+            scores = stored.scores(source, notes, assembly=assembly)
         if labels:
             column = read_labels(
                 labels, source.samples, label or stored.label, notes, rule=NameRule(id_length, id_pattern)

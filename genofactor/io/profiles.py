@@ -47,7 +47,7 @@ def read_profiles(path: Path, notes: list[str], *, probes: Path | None = None) -
 
 def _holds_segments(table: Table) -> bool:
     """A SEG file names a sample in each row, where a probe table has a column for each."""
-    if table.find(*SAMPLE):
+    if table.find(*SAMPLE, "seg_mean", "segment_mean"):
         return True
     first = table.columns[0]
     named = table.find(*SEGMENT_VALUE) or (table.find(*MARKERS) and len(table.columns) <= 6)

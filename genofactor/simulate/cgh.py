@@ -61,7 +61,11 @@ def simulate_cgh(samples: int = 70, probes: int = 3000, *, seed: int = 0) -> Coh
 
 def found_regions(truth: pd.DataFrame, regions: pd.DataFrame) -> int:
     """How many true regions one of ``regions`` overlaps."""
-    pairs = truth.reset_index().merge(regions.astype({"chrom": str}), on="chrom", suffixes=("", "_found"))
+    pairs = (
+        truth.astype({"chrom": str})
+        .reset_index()
+        .merge(regions.astype({"chrom": str}), on="chrom", suffixes=("", "_found"))
+    )
     return pairs.query("start <= end_found and start_found <= end")["index"].nunique()
 
 

@@ -25,10 +25,12 @@ def block_prefixes(features: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def interval_means(features: np.ndarray, prefixes: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-    """``(intervals, n)`` the mean of each row over each interval."""
-    means = np.empty((len(starts), len(features)))
-    for row in range(len(features)):
+def interval_means(
+    features: np.ndarray, prefixes: np.ndarray, rows: np.ndarray, starts: np.ndarray, stops: np.ndarray
+) -> np.ndarray:
+    """``(intervals, rows)`` the mean of each of these rows over each interval."""
+    means = np.empty((len(starts), len(rows)))
+    for place, row in enumerate(rows):
         for interval in range(len(starts)):
             start, stop = starts[interval], stops[interval]
             first, last = (start + BLOCK - 1) // BLOCK, stop // BLOCK
@@ -37,16 +39,16 @@ def interval_means(features: np.ndarray, prefixes: np.ndarray, starts: np.ndarra
                 total += _sum(features[row, start : first * BLOCK]) + _sum(features[row, last * BLOCK : stop])
             else:
                 total = _sum(features[row, start:stop])
-            means[interval, row] = total / (stop - start)
+            means[interval, place] = total / (stop - start)
     return means
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def weighted_rows(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """``weights @ features`` in double precision, reading only the rows of the support vectors."""
+def weighted_rows(features: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """``weights @ features[rows]`` in double precision, reading only the rows of the support vectors."""
     total = np.zeros(features.shape[1])
-    for row in range(len(features)):
-        weight = weights[row]
+    for place, row in enumerate(rows):
+        weight = weights[place]
         if weight != 0:
             for probe in range(len(total)):
                 total[probe] += weight * features[row, probe]

@@ -41,7 +41,7 @@ class Fit:
 
 
 class IntervalProgram:
-    """The fused SVM of one cohort. Each ``solve`` starts from the last, so paths and folds are cheap.
+    """The fused SVM of one cohort. Each ``solve`` starts from the last, so a path is cheap.
 
     Rows are the n margins, then L1 and TV. Columns are the n hinge losses, the L1 and TV spent, the margin beyond 1,
     the intercept, then the intervals, each scaled to one unit of L1.
@@ -49,13 +49,18 @@ class IntervalProgram:
     Args:
         features: ``(n, p)`` C-ordered, never copied.
         signs: ``(n,)`` labels, ±1.
+        weights: ``(n,)``; samples of weight 0 get no row.
         bounds: The first probe of each chromosome, then p.
     """
 
-    def __init__(self, features: np.ndarray, signs: np.ndarray, bounds: np.ndarray, *, fit_intercept: bool) -> None:
+    def __init__(
+        self, features: np.ndarray, signs: np.ndarray, weights: np.ndarray, bounds: np.ndarray, *, fit_intercept: bool
+    ) -> None:
         import highspy
 
-        self._features, self._signs, self._bounds, self._fit_intercept = features, signs, bounds, fit_intercept
+        self._rows = np.flatnonzero(weights)
+        self._signs, self._weights = signs[self._rows], weights[self._rows]
+        self._features, self._bounds, self._fit_intercept = features, bounds, fit_intercept
         self._prefixes = block_prefixes(features)
         self._unit = float(np.abs(features[:, :: 1 + features.shape[1] // 100]).mean()) or 1.0  # a typical value
         self._inner = np.ones(features.shape[1] + 1)
@@ -68,9 +73,9 @@ class IntervalProgram:
         self._optimal = highspy.HighsModelStatus.kOptimal
         self._add_fixed_part()
 
-    def solve(self, weights: np.ndarray, l1: float, fusion: float, *, budgets: bool = True) -> Fit:
-        """The optimum for ``(n,)`` sample weights, with ``l1`` and ``fusion`` as budgets or else as multipliers."""
-        self._rounds = 0
+    def solve(self, l1: float, fusion: float, *, budgets: bool = True) -> Fit:
+        """The optimum with ``l1`` and ``fusion`` as budgets or else as multipliers."""
+        self._rounds, weights = 0, self._weights
         n, strengths, scale = len(weights), np.array([l1, fusion]), weights.max()
         prices, limits = (np.zeros(2), strengths * self._unit) if budgets else (strengths / self._unit, [np.inf] * 2)
         self._pose(np.r_[weights, prices, 0] / scale, np.r_[np.full(n, np.inf), limits, 0])
@@ -80,7 +85,7 @@ class IntervalProgram:
         gap = gain * scale * (limits[0] if budgets else objective / prices[0] if l1 else values[n])
         if budgets and objective <= TOLERANCE * scale:
             # Many weights have zero loss. Those of the largest margin need the smallest share of both budgets.
-            self._pose(np.r_[np.zeros(n + 2), -1], np.r_[np.where(weights > 0, 0, np.inf), limits, np.inf])
+            self._pose(np.r_[np.zeros(n + 2), -1], np.r_[np.zeros(n), limits, np.inf])
             values, objective, gap = self._generate(PRIMAL_SIMPLEX)[0], 0.0, 0.0
         coef, scores = self._combine(values[n + 4 :] / (1 + values[n + 2]))
         self._forget_idle(values[n + 4 :])
@@ -116,7 +121,7 @@ class IntervalProgram:
             strategy = PRIMAL_SIMPLEX  # new columns leave the basis feasible
             solution = self._lp.getSolution()
             duals = np.array(solution.row_dual)
-            drive = weighted_rows(self._features, duals[:-2] * self._signs / self._unit)
+            drive = weighted_rows(self._features, self._rows, duals[:-2] * self._signs / self._unit)
             intervals, gains = gainful_intervals(drive, self._bounds, max(-duals[-2], 0.0), max(-duals[-1], 0.0))
             if not self._add_best(intervals, gains):
                 return np.array(solution.col_value), gains.max(initial=0.0)
@@ -150,7 +155,7 @@ class IntervalProgram:
         return len(new)
 
     def _means(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-        return interval_means(self._features, self._prefixes, starts, stops) / self._unit
+        return interval_means(self._features, self._prefixes, self._rows, starts, stops) / self._unit
 
     def _combine(self, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ``(p,)`` weights that these amounts of the intervals add up to, and their ``(n,)`` scores."""

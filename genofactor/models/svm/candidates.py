@@ -56,9 +56,10 @@ def budget_candidates(task: Task, folds: np.ndarray, budgets: np.ndarray, loss: 
         l1, fusion = (task.column(np.repeat(column, len(folds))) for column in budgets.T)
         weights = np.tile(folds, (len(cells), 1))
         return _solved(task.problem(weights, loss, Budgets(l1, fusion, task.layout.chains)), cells)
-    program, scores = task.program(), np.empty((len(cells), *folds.shape))
+    scores = np.empty((len(cells), *folds.shape))
     for fold, weights in enumerate(folds):
-        fits = [program.solve(weights, l1, fusion) for l1, fusion in budgets]
+        program = task.program(weights)
+        fits = [program.solve(l1, fusion) for l1, fusion in budgets]
         coef, intercept = np.array([fit.coef for fit in fits]), np.array([fit.intercept for fit in fits])
         scores[:, fold] = coef @ task.features.T + intercept[:, None]
     return Candidates(cells, coef, intercept, scores)

@@ -61,7 +61,7 @@ class FusedSVM(GenomeClassifier):
         penalty: Penalty | None = None,
         solver: Literal["proximal", "exact"] = "proximal",
         polish: bool = True,
-        tol: float = 1e-3,
+        tol: float = 1e-4,
         max_iter: int = 100_000,
         fit_intercept: bool = True,
         class_weight: str | dict | None = None,
@@ -123,11 +123,11 @@ class FusedSVM(GenomeClassifier):
         if self.solver == "proximal" and not (self.polish and self._is_linear_program):
             yield from self._proximal_fits(task, cells)
             return
-        program = task.program()
+        program = task.program(task.weights)
         if self.solver == "proximal":
             program.suggest(sketch(self._problem(task, cells[:1]), SKETCH_RESTARTS)[0].numpy(force=True))
         for l1, fusion in cells:
-            yield program.solve(task.weights, l1, fusion, budgets=self.form == "budget")
+            yield program.solve(l1, fusion, budgets=self.form == "budget")
 
     def _proximal_fits(self, task: Task, cells: np.ndarray) -> Iterator[Fit]:
         found = solve(self._problem(task, cells), tol=self.tol, max_steps=self.max_iter)

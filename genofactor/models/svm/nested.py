@@ -1,9 +1,12 @@
 """Honest accuracy: the whole recipe, tuning included, is refitted without each fold and scored on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
@@ -16,6 +19,7 @@ FUSED, L1, L2, MAJORITY = "fused SVM", "L1 SVM", "L2 SVM", "majority class"
 L1_BUDGETS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)  # λ, for log ratios
 L2_COSTS = (0.1, 0.3, 1.0, 3.0, 10.0, 100.0)  # C, for profiles of unit length
 INNER_FOLDS = 5
+ENOUGH_HELD_OUT = 200  # samples to choose λ by; a large cohort's further folds would only cost time
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,25 +52,33 @@ def assess(
         features: ``(n, p)`` with no missing value.
         classes: ``(n,)`` codes from 0.
         splits: Their test rows must hold each sample once.
+        on_fold: Told how many folds are done.
     """
-    count = classes.max() + 1
-    lasso = FusedSVMCV("paper", l1s=L1_BUDGETS, fusions=[np.inf], random_state=model.random_state, device=model.device)
-    lasso.set_params(chromosomes=model.chromosomes, positions=model.positions)
-    scores = {method: np.empty((len(classes), count if count > 2 else 1)) for method in (FUSED, L1, L2, MAJORITY)}
-    kernel, slopes, coefs = _linear_kernel(features), np.empty((len(classes), 1)), []
-    for fold, (train, test) in enumerate(splits):
-        on_fold(fold)
-        known, inner_groups = classes[train], None if groups is None else groups[train]
-        fused, sparse = (clone(one).fit(features[train], known, groups=inner_groups) for one in (model, lasso))
-        inner = make_splits(INNER_FOLDS, known, inner_groups, model.random_state)
+    kernel = _linear_kernel(features)
+
+    def fit_without(split: Split) -> tuple[FusedSVMCV, dict[str, np.ndarray]]:
+        train, test = split
+        seen, known = features[train], classes[train]
+        inner = make_splits(INNER_FOLDS, known, None if groups is None else groups[train], model.random_state)
+        fused = clone(model).set_params(cv=inner).fit(seen, known)
+        sparse = _l1_svm(model, inner).fit(seen, known)
         dense = GridSearchCV(SVC(kernel="precomputed"), {"C": L2_COSTS}, cv=inner).fit(kernel[train][:, train], known)
-        scores[FUSED][test] = fused.decision_function(features[test]).reshape(len(test), -1)
-        scores[L1][test] = sparse.decision_function(features[test]).reshape(len(test), -1)
-        scores[L2][test] = dense.decision_function(kernel[test][:, train]).reshape(len(test), -1)
-        slopes[test] = fused.slope_
-        coefs.append(fused.coef_)
-    sizes = np.bincount(classes)
-    scores[MAJORITY][:] = sizes if count > 2 else sizes[1] - sizes[0]
+        return fused, {
+            FUSED: fused.decision_function(features[test]),
+            L1: sparse.decision_function(features[test]),
+            L2: dense.decision_function(kernel[test][:, train]),
+        }
+
+    sizes, slopes, coefs = np.bincount(classes), np.empty((len(classes), 1)), []
+    prior = np.tile(sizes if len(sizes) > 2 else np.diff(sizes), (len(classes), 1)).astype(float)
+    scores = {method: prior.copy() for method in (FUSED, L1, L2, MAJORITY)}
+    with _fold_threads(len(splits)) as pool:
+        for (_, test), (fused, held_out) in zip(splits, pool.map(fit_without, splits), strict=True):
+            for method, values in held_out.items():
+                scores[method][test] = values.reshape(len(test), -1)
+            slopes[test] = fused.slope_
+            coefs.append(fused.coef_)
+            on_fold(len(coefs))
     accuracies = {method: accuracy(each, classes, groups) for method, each in scores.items()}
     return Assessment(scores, accuracies, slopes * scores[FUSED], np.array(coefs))
 
@@ -83,6 +95,27 @@ def selection_shares(model: FusedSVMCV, assessment: Assessment) -> np.ndarray:
         agree = assessment.coefs[:, getattr(region, "label", 0), inside] * region.weight > 0
         shares.append(np.mean(agree.mean(1) >= 0.5))
     return np.array(shares)
+
+
+@contextmanager
+def _fold_threads(folds: int) -> Iterator[ThreadPoolExecutor]:
+    """Share torch's threads among the folds, since a linear program can use only one."""
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(
+        min(threads, folds), initializer=torch.set_num_threads, initargs=[max(threads // folds, 1)]
+    )
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
+
+
+def _l1_svm(model: FusedSVMCV, inner: list[Split]) -> FusedSVMCV:
+    needed = -(-ENOUGH_HELD_OUT // len(inner[0][1]))
+    return FusedSVMCV(
+        "paper", cv=inner[:needed], l1s=L1_BUDGETS, fusions=[np.inf], chromosomes=model.chromosomes, device=model.device
+    )
 
 
 def _linear_kernel(features: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A fitted classifier reduced to what prediction needs, on any probe grid."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from genofactor.models.svm.profiles import Profiles, Segments
 LEAST_REACH = 2_500_000  # base pairs; copy number seldom changes within this distance of a probe
 LEAST_GENOME_SPAN = 1_000_000  # base pairs; if no chromosome of several spans this, positions only number the probes
 MOST_UNCOVERED = 0.05  # of the absolute weight, for the cohort's grid
-MOST_MISSING = 0.5  # of the absolute weight, for one sample
+MOST_MISSING, NOTED_MISSING = 0.5, 0.1  # of the absolute weight, for one sample
+FEW_SAMPLES = 3  # fewer may all lack a probe by chance, so only the array's own gaps count as uncovered
 _ASSEMBLIES = {"hg16": "34", "hg17": "35", "hg18": "36", "hg19": "37", "hg38": "38", "hs37d5": "37"}
 
 
@@ -43,25 +44,30 @@ class PortableModel:
     reach: int
     assembly: str | None
 
-    def scores(self, profiles: Profiles | Segments, *, assembly: str | None = None) -> np.ndarray:
+    def scores(self, profiles: Profiles | Segments, notes: list[str], *, assembly: str | None = None) -> np.ndarray:
         """``(n, 1 or classes)`` scores. Profiles that are not comparable with the training ones are refused."""
         if assembly and self.assembly and _build(assembly) != _build(self.assembly):
             raise InputError(f"the model is for assembly {self.assembly}, not {assembly}: lift the profiles over first")
-        if (profiles.neutral == 0) != (self.neutral == 0):
+        if self.assembly and not assembly:
+            notes.append(f"The profiles were taken to be on {self.assembly}, as the model is; --assembly checks that.")
+        if profiles.neutral != self.neutral:
             raise InputError(
                 f"the model was trained on {_scale(self.neutral)}, not {_scale(profiles.neutral)}: convert these"
             )
         if not self.reach and isinstance(profiles, Segments):
             raise InputError("the model's positions only number its probes: give a probe table with the same positions")
-        values = profiles.on(self.grid, spacing=self.spacing, reach=self.reach)
-        self._check_coverage(np.isnan(values), profiles.samples)
+        values = self._values(profiles)
+        self._check_coverage(profiles, np.isnan(values), notes)
         return np.nan_to_num(values - self.neutral) @ self.weights.T + self.intercepts
 
-    def _check_coverage(self, missing: np.ndarray, samples: np.ndarray) -> None:
+    def _values(self, profiles: Profiles | Segments) -> np.ndarray:
+        return profiles.on(self.grid, spacing=self.spacing, reach=self.reach)
+
+    def _check_coverage(self, profiles: Profiles | Segments, missing: np.ndarray, notes: list[str]) -> None:
         shares = np.abs(self.weights).sum(0) / (np.abs(self.weights).sum() or 1.0)
-        # A probe that one sample lacks is a failed spot, as in training; a stretch that all lack is not on the array.
-        absent = missing.all(0)
-        absent &= np.convolve(np.r_[True, absent, True], [1, 1, 1], "valid") > (2 if len(samples) < 3 else 0)
+        absent, samples = missing.all(0), profiles.samples
+        if isinstance(profiles, Profiles) and len(samples) < FEW_SAMPLES:
+            absent = np.isnan(self._values(replace(profiles, values=np.zeros_like(profiles.values))))[0]
         if shares[absent].sum() > MOST_UNCOVERED:
             lost = pd.Series(shares[absent]).groupby(self.grid["chrom"].to_numpy()[absent]).sum()
             raise InputError(
@@ -70,6 +76,10 @@ class PortableModel:
             )
         if (poor := missing @ shares > MOST_MISSING).any():
             raise InputError(f"{listed(samples[poor], 5)} do not cover half of the model's regions: remove them")
+        if (thin := missing @ shares > NOTED_MISSING).any():
+            notes.append(
+                f"{listed(samples[thin], 5)} have no value for over {NOTED_MISSING:.0%} of the model's weight."
+            )
 
 
 def grid_scale(grid: pd.DataFrame) -> tuple[int, int]:

@@ -28,7 +28,8 @@ class Profiles:
     @property
     def neutral(self) -> float:
         """The value of an unchanged probe: 0 for log ratios, 1 for ratios, 2 for copy numbers."""
-        return _neutral(self.values[:, :: 1 + self.values.shape[1] // 1000])
+        some = self.values[:, :: 1 + self.values.shape[1] // 1000]
+        return _neutral(some[~np.isnan(some)])
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, samples=self.samples[rows], values=self.values[rows])
@@ -72,7 +73,7 @@ class Segments:
     def of(cls, samples: np.ndarray, grid: pd.DataFrame) -> Self:
         """Find the neutral value, and whether the regions that have it were left out."""
         lengths, values = (grid["end"] - grid["start"] + 1).to_numpy(), grid["value"].to_numpy()
-        neutral = _neutral(np.quantile(values, 0.5, weights=lengths, method="inverted_cdf"), lowest=values.min())
+        neutral = _neutral(values, lengths)
         share = np.average(np.abs(values - neutral) < NEUTRAL_BAND, weights=lengths)
         return cls(samples, grid, neutral, changes_only=bool(share < LEAST_NEUTRAL_SHARE))
 
@@ -139,12 +140,14 @@ def window_means(values: np.ndarray, first: np.ndarray, stop: np.ndarray) -> np.
     return (totals[stop] - totals[first]) / np.where(count > 0, count, np.nan)
 
 
-def _neutral(values: np.ndarray, *, lowest: float | None = None) -> float:
-    """Log ratios go below zero somewhere. Anything else is neutral at its median, to the nearest whole number."""
-    known = values[~np.isnan(values)]
-    if not known.size or (known.min() if lowest is None else lowest) < 0:
+def _neutral(values: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """0 for log ratios, which go below zero or centre on it; 2 for whole numbers or values near 2; else 1."""
+    if not values.size:
         return 0.0
-    return float(np.median(known).round())
+    low, middle = np.quantile(values, [0.01, 0.5], weights=weights, method="inverted_cdf")
+    if low < 0 or middle < 0.5:
+        return 0.0
+    return 2.0 if middle >= 1.5 or not (values % 1).any() else 1.0
 
 
 def _bins(chrom: pd.Categorical, numbers: np.ndarray, size: int) -> pd.DataFrame:

@@ -71,10 +71,10 @@ def run_study(
     splits = make_splits(folds, names[labels.codes], labels.groups, model.random_state, least=LEAST_CLASS)
     features = np.nan_to_num(np.subtract(profiles.values, neutral, order="C"), copy=False)
     model.set_params(chromosomes=grid["chrom"].to_numpy(), positions=grid[["start", "end"]].to_numpy())
+    on_fit(0, len(splits) + 1)
     assessment = assess(
         model, features, labels.codes, splits, labels.groups, lambda done: on_fit(done, len(splits) + 1)
     )
-    on_fit(len(splits), len(splits) + 1)
     model.fit(features, labels.codes, groups=labels.groups)
     regions = model.regions_.assign(selected=selection_shares(model, assessment))
     if "label" in regions:

@@ -33,8 +33,8 @@ class Task:
     fit_intercept: bool
     device: torch.device
 
-    def program(self) -> IntervalProgram:
-        return IntervalProgram(self.features, self.signs, self.layout.bounds, fit_intercept=self.fit_intercept)
+    def program(self, weights: np.ndarray) -> IntervalProgram:
+        return IntervalProgram(self.features, self.signs, weights, self.layout.bounds, fit_intercept=self.fit_intercept)
 
     def problem(self, weights: np.ndarray, loss: Loss, penalty: BatchPenalty) -> Problem:
         """The batch of problems with these ``(batch, n)`` sample weights."""
