@@ -6,21 +6,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from genofactor.columns import MISSING as MISSING_WORDS
 from genofactor.columns import column_key, listed, refuse_cells
 from genofactor.io.fasta import read_fasta
 from genofactor.io.files import read_utf8
 from genofactor.io.table import Table, naming, read_table
 from genofactor.models.overlap.fingerprints import MISSING, Fingerprints, require_within_limit
-from genofactor.models.overlap.kmers import ProbeSet
+from genofactor.models.overlap.kmers import PROBE_PATTERN, ProbeSet
 
 CLONE = ("clone", "clone_id", "clone_name", "clones", "bac", "read", "read_id")
 PROBE = ("probe", "probe_id", "probe_name", "probes", "marker", "marker_id", "marker_name", "oligo", "sts", "kmer")
 READING = ("hit", "value", "signal", "result", "call", "present", "positive")
 LENGTH = ("length", "clone_length", "length_bp", "len", "size", "insert_size", "bp")
 SEQUENCE = ("sequence", "seq", "probe_sequence", *PROBE)
-
-_BASES = "[ACGTUacgtu]+"
 
 
 def read_fingerprints(path: str | Path) -> Fingerprints:
@@ -31,12 +28,9 @@ def read_fingerprints(path: str | Path) -> Fingerprints:
     if len(table.columns) < 2:
         raise table.error("there is only one column: give clone names, then a column per probe or a 'probe' column")
     with naming(path):
-        if table.find(*PROBE) or not table.is_numeric(table.columns[1:2])[0]:
-            return _from_list(table)
-        cell_words = {"0", "1", "00", "10", *map(column_key, MISSING_WORDS)}  # the keys of 0.0 and 1.0 too
-        like_cells = [column_key(name) in cell_words for name in table.columns[1:]]
-        repeats = len(set(table.columns)) < len(table.columns)
-        return _from_matrix(read_table(path, header=False) if repeats and np.mean(like_cells) > 0.5 else table)
+        if _first_line_is_readings(table):
+            return _from_matrix(read_table(path, header=False))
+        return _from_list(table) if _is_list(table) else _from_matrix(table)
 
 
 def read_sequence_fingerprints(path: str | Path, probes: str | Path) -> tuple[Fingerprints, np.ndarray]:
@@ -55,9 +49,11 @@ def read_probes(path: str | Path) -> ProbeSet:
             return ProbeSet([sequence.decode() for sequence in read_fasta(path).values()])
         table = read_table(path, header=False)
         columns = table.texts(table.columns).astype(str)
-        probes = columns[columns.apply(lambda cells: cells.str.fullmatch(_BASES)).sum().idxmax()]
+        probes = columns[columns.apply(lambda cells: cells.str.fullmatch(PROBE_PATTERN)).sum().idxmax()]
         probes = probes.iloc[1:] if column_key(probes.iloc[0]) in map(column_key, SEQUENCE) else probes
-        refuse_cells(probes, ~probes.str.fullmatch(_BASES), "is not a probe: write A, C, G and T, under 'sequence'")
+        refuse_cells(
+            probes, ~probes.str.fullmatch(PROBE_PATTERN), "is not a probe: write A, C, G and T, under 'sequence'"
+        )
         return ProbeSet(probes.tolist())
 
 
@@ -71,6 +67,18 @@ def read_clone_lengths(path: str | Path, clones: pd.Index) -> np.ndarray:
     if lengths.isna().any():
         raise table.error(f"there is no length for {listed(clones[lengths.isna()], 3)}: add a row for every clone")
     return lengths.to_numpy()
+
+
+def _first_line_is_readings(table: Table) -> bool:
+    """Probes may be numbered 0, 1, ..., but a header never repeats a name."""
+    readings = [name for name in table.columns[1:] if name in ("0", "1", "0.0", "1.0")]
+    return len(set(readings)) < len(readings)
+
+
+def _is_list(table: Table) -> bool:
+    if table.find(*PROBE):
+        return True
+    return not (table.find(*CLONE) and len(table.columns) > 2) and not table.is_numeric(table.columns[1:2])[0]
 
 
 def _from_matrix(table: Table) -> Fingerprints:

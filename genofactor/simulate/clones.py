@@ -7,7 +7,7 @@ import pandas as pd
 
 from genofactor.errors import InputError
 from genofactor.models.overlap.fingerprints import require_within_limit, row_blocks
-from genofactor.models.overlap.kmers import LONGEST_PROBE, ProbeSet, kmer_codes
+from genofactor.models.overlap.kmers import LONGEST_CODE, ProbeSet, canonical
 
 BASE_CLONE_LENGTH = 40_960  # base pairs; this and the defaults below are Mayraz and Shamir's base scenario
 BASE_GENOME_LENGTH = 25 * BASE_CLONE_LENGTH
@@ -62,12 +62,12 @@ def simulate_clones(
         seed: For all that is random.
     """
     genome_length = genome if isinstance(genome, int) else len(genome)
-    count = round(coverage * genome_length / max(clone_length, 1))
+    count = round(coverage * genome_length / max(clone_length, 1)) if np.isfinite(coverage) else 0
     if not all(0 <= share < 1 for share in (length_spread, miss, spurious, failed)):
         raise InputError("length_spread, miss, spurious and failed are shares: at least 0 and below 1")
     if not 0 < clone_length * (1 + length_spread) < genome_length or count < 2:
         raise InputError(f"a genome of {genome_length:,} bp does not give two clones of {clone_length:,} bp")
-    if not 0 < probe_length <= LONGEST_PROBE or not 0 < probes <= 4**probe_length // 4:
+    if not 0 < probe_length <= LONGEST_CODE or not 0 < probes <= 4**probe_length // 4:
         raise InputError(f"cannot draw {probes:,} distinct probes of {probe_length} bases")
     require_within_limit(count, probes)
     rng = np.random.default_rng(seed)
@@ -111,23 +111,25 @@ def map_errors(clone_map: pd.DataFrame, truth: pd.DataFrame) -> MapErrors:
         mapped=(clone_map.start + clone_map.end) / 2, true=(true.start + true.end).to_numpy() / 2
     ).sort_values("mapped", kind="stable")
     joined = centres[centres.contig.duplicated(keep=False)]
-    drifts = [
-        min((contig.mapped - contig.true).to_numpy(), (contig.mapped + contig.true).to_numpy(), key=np.std)
-        for _, contig in joined.groupby("contig")
-    ]
+    drifts = [_drift(contig.mapped.to_numpy(), contig.true.to_numpy()) for _, contig in joined.groupby("contig")]
     errors = np.abs(np.concatenate([np.empty(0), *map(np.diff, drifts)]))
     big = errors > (true.end - true.start).median()
     mean_error = float(pd.Series(errors[~big]).mean())
     return MapErrors(
-        int(big.sum()), mean_error, max(map(np.ptp, drifts), default=0), len(drifts), len(centres) - len(joined)
+        int(big.sum()), mean_error, float(max(map(np.ptp, drifts), default=0)), len(drifts), len(centres) - len(joined)
     )
 
 
+def _drift(mapped: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """Mapped less true position, in the direction that suits most neighbours."""
+    return mapped - true if np.sign(np.diff(true)) @ np.diff(mapped) >= 0 else mapped + true
+
+
 def _random_probes(count: int, length: int, rng: np.random.Generator) -> ProbeSet:
-    drawn: dict[int, str] = {}
+    drawn: dict[bytes, str] = {}
     while len(drawn) < count:
         probe = "".join(rng.choice(list("ACGT"), length))
-        drawn.setdefault(kmer_codes(probe.encode(), length)[0], probe)
+        drawn.setdefault(canonical(probe.encode()), probe)
     return ProbeSet(list(drawn.values()))
 
 

@@ -102,10 +102,9 @@ def assemble(scorer: Scorer, names: pd.Index, rows: np.ndarray, weak: np.ndarray
     """
     seeds = find_seeds(scorer, rows.argsort(), weak)
     contigs = Contigs(link(scorer, seeds, rows))
-    threshold = math.log(scorer.genome_length / scorer.library.typical_length) + JOIN_MARGIN
+    threshold = math.log(scorer.genome_in_clones) + JOIN_MARGIN
     # Deeper coverage counts one chance likeness in more pairs.
-    coverage = float(scorer.library.lengths.sum()) / scorer.genome_length
-    firm = FIRM_MULTIPLE * math.sqrt(max(coverage, 1)) * threshold
+    firm = FIRM_MULTIPLE * math.sqrt(max(scorer.coverage, 1)) * threshold
     for attempt in range(1 + REASSEMBLIES):
         if attempt:
             contigs.split(firm, threshold)

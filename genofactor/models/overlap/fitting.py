@@ -23,7 +23,9 @@ SAMPLED_CLONES = 3000
 STRATA = ((-math.inf, 2.0, 750), (2.0, 4.0, 750), (4.0, math.inf, 1500))  # z from, z to, pairs sampled
 USUAL_MISS = 0.2
 USUAL_SPURIOUS_SHARE = 0.05  # of the median probe's hazard
-USUAL_COVERAGE = 10.0
+USUAL_COVERAGE = 3.0
+LONG_START = 30.0  # times the length that the usual coverage implies
+LENGTH_ROUNDS = 4
 PRIOR_SPREAD = 1.5  # around the usual values, on the logit or log scale; decides what the data leave open
 LOGIT_RANGE = 6.0
 
@@ -70,7 +72,7 @@ class PairSample:
         for low, high, size in STRATA:
             stratum = np.flatnonzero((z > low) & (z <= high))
             places.append(generator.choice(stratum, min(size, len(stratum)), replace=False))
-            weights.append(np.full(len(places[-1]), max(len(stratum) / size, 1)))
+            weights.append(np.full(len(places[-1]), max(len(stratum) / size, 1.0)))
         place, weight = (torch.from_numpy(np.concatenate(parts)).to(test.drift.device) for parts in (places, weights))
         return cls(place // clones, place % clones, weight)
 
@@ -94,10 +96,11 @@ def fit_settings(scorer: Scorer, start: Settings, free: Sequence[str], longest_c
         "spurious_rate": _Scale(logit(USUAL_SPURIOUS_SHARE), -LOGIT_RANGE, 2, lambda x: expit(x) * hit_rate),
         "genome_length": _Scale(math.log(start.genome_length), math.log(shortest_genome), None, math.exp),
     }
-    # The centring follows the genome's length between searches. Fitting that length alone costs next to nothing.
+    # The centring follows the genome's length between searches. It must come down from a long genome: too much
+    # centring makes all clones seem to overlap, which would confirm a short one.
     length_alone = [name for name in free if name == "genome_length"]
-    settings = start
-    for names in filter(None, (length_alone, length_alone, free, length_alone)):
+    settings = replace(start, genome_length=LONG_START * start.genome_length) if length_alone else start
+    for names in filter(None, (*[length_alone] * LENGTH_ROUNDS, free, length_alone)):
         evidence = _Evidence(scorer, sample, start, settings)
         settings = _maximise(evidence, {name: scales[name] for name in names})
     return settings

@@ -11,7 +11,7 @@ from numba import njit
 from numba.extending import intrinsic
 from torch import Tensor
 
-MOST_CENTRING = 0.5  # centring takes at most this share of a reading's chance, or one shared hit would be proof
+MOST_CENTRING = 0.9  # centring takes at most this share of a reading's chance, or one shared hit would be proof
 SMALLEST_TERM = 1e-6  # bounds what one probe can say against an overlap
 PROBES_PER_LOG = 512
 SAFE_PRODUCT = 1e250

@@ -1,5 +1,6 @@
 """Fingerprints from sequence: which probes occur in which clones, on either strand."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,21 +8,29 @@ import pandas as pd
 
 from genofactor.errors import InputError
 
-LONGEST_PROBE = 31  # bases; two bits each must fit a signed 64-bit code
+PROBE_PATTERN = "[ACGTUacgtu]+"
+LONGEST_CODE = 31  # bases; two bits each must fit a signed 64-bit integer
+
 _BASE_CODES = np.full(256, -1, np.int8)
 _BASE_CODES[list(b"ACGTUacgtu")] = [0, 1, 2, 3, 3] * 2
+_FORWARD, _BACKWARD = (bytes.maketrans(b"ACGTUacgtu", strand * 2) for strand in (b"ACGTT", b"TGCAA"))
+
+
+def canonical(sequence: bytes) -> bytes:
+    """The first in alphabetical order of a sequence and its reverse complement."""
+    return min(sequence.translate(_FORWARD), sequence.translate(_BACKWARD)[::-1])
 
 
 def kmer_codes(sequence: bytes, k: int) -> np.ndarray:
     """A code for the k-mer at each position, the same for its reverse complement; −1 where a base is unknown."""
-    bases = _BASE_CODES[np.frombuffer(sequence, np.uint8)].astype(np.int32 if k < 16 else np.int64)
+    bases = _BASE_CODES.take(np.frombuffer(sequence, np.uint8)).astype(np.int32 if k < 16 else np.int64)
     count = max(len(bases) - k + 1, 0)
     forward, backward = np.zeros((2, count), bases.dtype)
     for offset in range(k):
         window = bases[offset : offset + count]
         forward |= window << 2 * (k - 1 - offset)  # an unknown base sets the sign bit
         backward |= (3 - window) << 2 * offset
-    return np.where(forward < 0, -1, np.minimum(forward, backward))
+    return np.where(forward < 0, -1, np.minimum(forward, backward)).astype(np.int64)
 
 
 class ProbeSet:
@@ -32,25 +41,37 @@ class ProbeSet:
     """
 
     def __init__(self, probes: Sequence[str]) -> None:
-        distinct: dict[tuple[int, int], str] = {}
+        distinct: dict[bytes, str] = {}
         for probe in probes:
-            if not 0 < len(probe) <= LONGEST_PROBE or (code := kmer_codes(probe.encode(), len(probe))[0]) < 0:
-                raise InputError(f"the probe {probe[:40]!r} is not 1 to {LONGEST_PROBE} of the bases A, C, G and T")
-            distinct.setdefault((len(probe), code), probe)
+            if not re.fullmatch(PROBE_PATTERN, probe):
+                raise InputError(f"the probe {probe[:40]!r} must be written in the bases A, C, G and T")
+            distinct.setdefault(canonical(probe.encode()), probe)
         if not distinct:
             raise InputError("there are no probes")
         self.sequences = list(distinct.values())
-        lengths, codes = np.array(list(distinct)).T
-        self._by_length = {int(k): (np.flatnonzero(lengths == k), pd.Index(codes[lengths == k])) for k in set(lengths)}
+        self._probes = pd.Index(list(distinct), dtype=object)
+        self._by_length: dict[int, tuple[np.ndarray, pd.Index]] = {}
+        lengths = self._probes.map(len)
+        for length in lengths.unique():
+            (numbers,) = np.nonzero(lengths == length)
+            codes = kmer_codes(b"".join(self._probes[numbers]), min(length, LONGEST_CODE))
+            first_and_last = np.concatenate([codes[::length], codes[max(length - LONGEST_CODE, 0) :: length]])
+            self._by_length[length] = numbers, pd.Index(first_and_last).unique()
 
     def sites(self, sequence: bytes) -> tuple[np.ndarray, np.ndarray]:
         """The start of each site in a sequence, and its probe's index."""
-        starts, probes = [], []
-        for k, (indices, codes) in self._by_length.items():
-            found = codes.get_indexer(kmer_codes(sequence, k).astype(np.int64))
-            starts.append(np.flatnonzero(found >= 0))
-            probes.append(indices[found[starts[-1]]])
-        return np.concatenate(starts), np.concatenate(probes)
+        sites = []
+        for length, (numbers, codes) in self._by_length.items():
+            found = codes.get_indexer(kmer_codes(sequence, min(length, LONGEST_CODE)))
+            starts = np.flatnonzero(found >= 0)
+            if length <= LONGEST_CODE:
+                sites.append([starts, numbers[found[starts]]])
+            else:  # only an end is known to match
+                starts = starts[starts + length <= len(sequence)]
+                probes = self._probes.get_indexer([canonical(sequence[start : start + length]) for start in starts])
+                sites.append([starts[probes >= 0], probes[probes >= 0]])
+        starts, probes = np.hstack(sites)
+        return starts, probes
 
     def fingerprint(self, sequence: bytes) -> np.ndarray:
         """``(probes,)`` int8: 1 for each probe that has a site in the sequence."""

@@ -122,7 +122,10 @@ class Coupling:
         overlaps, lengths = nodes * reach, (nodes * reach).clamp(min=typical_length)
         rate_nodes = (nodes.T**2 + 1e-3) * rates.max()
         reachable = rate_nodes.minimum(MAX_MEAN_SITES / lengths)
-        chances = log_pair_chances(noise, reachable, overlaps, lengths, lengths)
+        # One graph for each rate, since a rarer probe needs far fewer counts.
+        chances = torch.cat(
+            [log_pair_chances(noise, rate, overlaps, lengths, lengths) for rate in reachable.split(1, 1)], 1
+        )
         dependence = chances[..., 0, 0] - 2 * chances[..., 0, :].logsumexp(-1)
         # This form of the coupling is bilinear for the default noise, and close to it for others.
         scale = response.detection**2

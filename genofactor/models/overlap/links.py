@@ -12,7 +12,9 @@ from genofactor.models.overlap.layout import Links
 from genofactor.models.overlap.scorer import Scorer
 from genofactor.models.overlap.screen import PAIRS_PER_BATCH
 
-EVEN_ODDS_GENOME = 10.0  # clone lengths; a seed's odds must grow with the genome, or false joins would
+FIRM_REACH = 0.65  # of a clone's length: neighbours further apart than this overlap too little to be sure
+FEWEST_GAPS = 0.015  # per clone length of genome, however deep the coverage
+ODDS_PER_GAP = 6.7
 WEAK_SEED_MARGIN = 4.0  # nats; a weak clone's few hits would otherwise be counted once for each neighbour
 TWIN_SHARE = 0.7  # of the longer clone: twins overlap by this much, so a link of one bears on the other
 CURVE_NODES = 21
@@ -32,7 +34,7 @@ class Seeds:
 def find_seeds(scorer: Scorer, ranks: np.ndarray, weak: np.ndarray) -> Seeds:
     """Pairs of clones, numbered by ``ranks``, that may be joined."""
     lengths = scorer.library.lengths
-    least = math.log(max(scorer.genome_length / scorer.library.typical_length / EVEN_ODDS_GENOME, 1))
+    least = _least_log_odds(scorer)
     batches = [np.empty((4, 0))]
     for a, b, log_joint in scorer.likely_pairs(least):
         scores = scorer.grid.summarise(log_joint, a, b)
@@ -66,6 +68,12 @@ def link(scorer: Scorer, seeds: Seeds, rows: np.ndarray) -> Links:
     return Links(
         curves.indptr.astype(np.int64), curves.indices.astype(np.int32), curves.data - 1, gains, half, stiffness
     )
+
+
+def _least_log_odds(scorer: Scorer) -> float:
+    """What a seed needs. Each thin place in the library is a chance for a false join, so it grows with their number."""
+    gaps = max(scorer.coverage * math.exp(-FIRM_REACH * scorer.coverage), FEWEST_GAPS) * scorer.genome_in_clones
+    return math.log(max(ODDS_PER_GAP * gaps, 1))
 
 
 def _symmetric(a: np.ndarray, b: np.ndarray, values: np.ndarray, count: int) -> sparse.csr_array:

@@ -24,7 +24,7 @@ from genofactor.models.overlap.screen import PAIRS_PER_BATCH
 PAIR_COLUMNS = ("a", "b", "p_overlap", "log_odds", "length", "length_low", "length_high")
 WEAK_SENSITIVITY = 0.5
 BIN_RANGE = (32, 128)
-PROBES_PER_32_BINS = 500  # the posterior narrows with the root of the number of probes
+PROBES_PER_32_BINS = 500  # that hit half of the clones; the posterior narrows with the root of their number
 
 
 class LengthPosterior(NamedTuple):
@@ -54,7 +54,7 @@ class OverlapModel:
         one_rate: Use the published model, with all probes and all clones alike. It is wrong on real sequence.
         site_rate: That one rate, in sites per base pair. Estimated if left out.
         max_count: Cut the one-rate model's sums at this many sites in each piece, as published with 5.
-        bins: Number of overlap lengths. By default 32, and more above 500 probes.
+        bins: Number of overlap lengths. By default 32, and up to 128 for many probes.
         device: Where to compute. By default where the fingerprints are.
         seed: For the sample of pairs that the noise is fitted to.
 
@@ -186,7 +186,8 @@ class OverlapModel:
         return torch.from_numpy(rows.astype(np.int64)).to(self.scorer_.library.cells.device)
 
     def _scorer(self, library: Library, settings: Settings) -> Scorer:
-        bins = self.bins or int(np.clip(32 * math.sqrt(library.cells.shape[1] / PROBES_PER_32_BINS), *BIN_RANGE))
+        even_probes = float((4 * library.probe_shares * (1 - library.probe_shares)).sum())
+        bins = self.bins or int(np.clip(32 * math.sqrt(even_probes / PROBES_PER_32_BINS), *BIN_RANGE))
         one_rate = OneRate(self.site_rate, self.max_count) if self.one_rate else None
         noise = settings.noise if self.noise is None else self.noise
         return Scorer(library, noise, self.prior, settings.genome_length, bins, one_rate)

@@ -82,6 +82,14 @@ class Scorer:
         exposed = self.exposure * self.library.lengths
         return ScoreTest.of(self.residuals, self.calibration.rates, self.per_probe.centring, exposed)
 
+    @property
+    def genome_in_clones(self) -> float:
+        return self.genome_length / self.library.typical_length
+
+    @property
+    def coverage(self) -> float:
+        return float(self.library.lengths.sum()) / self.genome_length
+
     def reach(self, exposure: Tensor) -> float:
         """The most base pairs that two clones can both expose."""
         return max(float((exposure * exposure.max() * self.library.lengths).max()), 1)
