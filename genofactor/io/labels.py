@@ -1,6 +1,7 @@
 """A table of labels, joined to profiles and sorted into classes."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,7 +105,9 @@ def _column(table: Table, name: str, option: str) -> str:
 
 def _label_key(label: str) -> str:
     """``Pos`` and ``pos`` are one label, and so are ``1`` and ``1.0``."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(label.casefold().split()))
+    return re.sub(
+        r"^(-?\d+)[.,]0+$", r"\1", " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+    )
 
 
 def _one_spelling(labels: pd.Series) -> pd.Series:

@@ -55,7 +55,7 @@ def _holds_segments(table: Table) -> bool:
 
 
 def _read_segments(table: Table, notes: list[str]) -> Segments:
-    names = table.text(table.find(*SAMPLE) or table.columns[0])
+    names = table.text(table.find(*SAMPLE, "id", "name") or table.columns[0])
     if (names == "").any():
         raise table.error("the segment names no sample: fill that in", row=int(np.argmax(names == "")))
     if (column := table.find(*SEGMENT_VALUE)) is None:
@@ -63,9 +63,9 @@ def _read_segments(table: Table, notes: list[str]) -> Segments:
         if column_key(column) in map(column_key, ANNOTATION):
             raise table.error(f"none of {listed(table.columns)} holds the segments' values: call that column seg.mean")
         notes.append(f"The segments' values were taken from the last column, {column}.")
-    codes, samples = pd.factorize(names)
-    grid = _read_grid(table).assign(sample=codes, value=_values(table, [column])[:, 0])
-    grid = grid.iloc[_placed_rows(table, grid, notes)].astype({"start": np.int64, "end": np.int64})
+    grid = _read_grid(table).assign(sample=names.to_numpy(), value=_values(table, [column])[:, 0])
+    grid = grid.iloc[np.sort(_placed_rows(table, grid, notes))].astype({"start": np.int64, "end": np.int64})
+    grid["sample"], samples = pd.factorize(grid["sample"])
     if (grid["start"] == 0).any():
         grid["start"] = np.minimum(grid["start"] + 1, grid["end"])
         notes.append("A segment starts at 0, so starts were read as 0-based.")
@@ -115,8 +115,9 @@ def _look_up(table: Table, probes: Table) -> pd.DataFrame:
 def _sample_columns(table: Table, *, first: bool) -> list[str]:
     """Columns of numbers that follow the chromosome, or the ``first`` column, and are no known annotation."""
     annotation = set(map(column_key, ANNOTATION))
-    after = table.columns[1 if first else table.columns.index(table.require(*CHROM)) :]
-    columns = [name for name in after if column_key(name) not in annotation]
+    after = set(table.columns[1 if first else table.columns.index(table.require(*CHROM)) :])
+    columns = [name for name in table.columns if column_key(name) not in annotation]
+    columns = [name for name in columns if name in after] or columns
     numeric = table.is_numeric(columns) if columns else []
     if not any(numeric):
         raise table.error(f"no column of numbers follows the positions in {listed(table.columns)}: add one per sample")

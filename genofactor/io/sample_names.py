@@ -46,15 +46,17 @@ def match_samples(
     if rule == NameRule() and own.has_duplicates:  # such as A-1 and A.1, which only their exact spelling tells apart
         own, keys = pd.Index(samples, dtype=object), pd.Index(names, dtype=object)
     barcodes = [_BARCODE.match(name) for name in samples]
-    normal = np.array([bool(code) and int(code[1]) in _TCGA_NORMAL_TYPES for code in barcodes])
+    normal = np.array([code is not None and int(code[1]) in _TCGA_NORMAL_TYPES for code in barcodes])
     if (borrowed := normal & own.isin(keys) & ~own.isin(keys[[bool(_BARCODE.match(key)) for key in keys]])).any():
         notes.append(f"{borrowed.sum()} matched normals (TCGA sample types 10 to 19) were left out.")
         own = own.where(~borrowed, None)
-    matched = own.isin(keys)
-    if len(clash := samples[matched & own.duplicated(keep=False) & [not code for code in barcodes]]):
+    matched, other = own.isin(keys), np.array([code is None for code in barcodes])
+    if len(clash := samples[matched & own.duplicated(keep=False) & other]):
         raise InputError(f"the profiles {listed(clash, 4)} cannot be told apart: change --id-length or --id-pattern")
     if rule == NameRule():
-        _refuse_near_miss(samples[~matched & ~normal], cells[~keys.isin(own)], column if matched.any() else None)
+        _refuse_near_miss(
+            samples[~matched & ~normal], cells[~keys.isin(own)], column if matched.any() else None, samples[other]
+        )
     if matched.sum() < LEAST_MATCHED * min(len(samples), len(set(names))):
         raise InputError(
             f"only {matched.sum()} of {len(samples)} profiles match a sample here. Unmatched are "
@@ -70,8 +72,8 @@ def match_samples(
     return own, keys
 
 
-def _refuse_near_miss(samples: np.ndarray, cells: pd.DataFrame, column: str | None) -> None:
-    """Raise if an option would join most of the profiles or rows that are left over."""
+def _refuse_near_miss(samples: np.ndarray, cells: pd.DataFrame, column: str | None, distinct: np.ndarray) -> None:
+    """Raise if an option would join most of the profiles or rows that are left over, and keep ``distinct`` names so."""
     offers = []
     for name in [column] if column else cells:
         names = cells[name].drop_duplicates().to_numpy(str)
@@ -81,7 +83,10 @@ def _refuse_near_miss(samples: np.ndarray, cells: pd.DataFrame, column: str | No
         rules = {f"--id-length {length}": NameRule(length)} if length >= SHORTEST_ID else {}
         for option, rule in (rules | ({} if column else {r"--id-pattern '\d+'": NameRule(pattern=r"\d+")})).items():
             own, keys = rule.keys(samples), rule.keys(names)
-            if 2 * len(shared := own.intersection(keys)) > min(len(samples), len(names)):
+            if (
+                2 * len(shared := own.intersection(keys)) > min(len(samples), len(names))
+                and rule.keys(distinct).is_unique
+            ):
                 example = f"{str(samples[own == shared[0]][0])!r} and {str(names[keys == shared[0]][0])!r}"
                 offers.append((len(shared), rule.length or 0, example, option))
     if offers:

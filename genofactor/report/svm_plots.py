@@ -59,7 +59,9 @@ def weights_plot(grid: pd.DataFrame, coefs: np.ndarray, titles: list[str]) -> Fi
         for side, colour in ((coef[first] > 0, VERMILION), (coef[first] < 0, BLUE)):
             left, right, height = starts[first[side]], ends[last[side]], coef[first[side]]
             boxes = np.array([[left, left, right, right], [0 * height, height, height, 0 * height]]).T
-            axes.add_collection(PolyCollection(boxes, color=colour, linewidth=1))  # the outline shows a lone probe
+            axes.add_collection(
+                PolyCollection(list(boxes), color=colour, linewidth=1)
+            )  # the outline shows a lone probe
         axes.axhline(0, color=GREY, linewidth=0.8)
         reach = 1.1 * np.abs(coef).max() or 1.0
         axes.set(title=title, ylim=(-reach, reach), ylabel="weight per probe")

@@ -42,6 +42,10 @@ def test_a_near_miss_names_the_option_that_mends_it(read):
     assert read("id,y\n40,a\n43,b\n", ["CR43.txt", "CR40.txt"], pattern=r"\d+")[0] == {"CR43.txt": "b", "CR40.txt": "a"}
 
 
+def test_one_name_that_begins_another_is_no_near_miss(read):
+    assert len(read("id,y\ncase1,a\ncase11,a\ncase12,b\n", ["case10", "case11", "case12"])[0]) == 2
+
+
 def test_matched_normals_never_take_their_patients_label(read):
     found, labels, notes = read("id,y\nTCGA-AA-0001,a\nTCGA-AA-0002,b\n", BARCODES, length=12)
     assert BARCODES[1] not in found and "1 matched normals" in notes
@@ -68,6 +72,7 @@ def test_unknown_labels_are_left_out_unless_asked_for(read):
     ("values", "options", "counts"),
     [
         (["+", "-", "-"], {}, {"-": 2, "+": 1}),
+        (["é", "e\u0301.", "ｆ"], {}, {"e\u0301.": 2, "ｆ": 1}),
         (["10", "2.0", "2"], {}, {"2": 2, "10": 1}),
         (["None", "mild", "mild"], {}, {"mild": 2, "None": 1}),
         (["a", "b", "b"], {"positive": "A"}, {"b": 2, "a": 1}),

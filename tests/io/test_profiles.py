@@ -27,6 +27,7 @@ def read(tmp_path):
     [
         "probe\tchrom\tposition\tA\t007\nx\t2\t5000\t1\t\ny\t10\t1000\t-2\t3\n",
         "Chromosome,Start,End,Gene,GC,A,007,Comment\nchr10,1000,1000,TP53,0.4,-2,3,ok\nchr2,5000,5000,MYC,0.5,1,NA,no\n",
+        "A\t007\tpos\tchrom\n1\t\t5000\t2\n-2\t3\t1000\t10\n",
         "ID;Chr;Arm;kb;A;007\n1;2;p;5;1,0;NaN\n2;10;q;1;-2,0;3\n3;NA;q;1;0,5;0\n",
     ],
 )
@@ -61,6 +62,11 @@ def test_seg_headers_and_a_start_of_zero(read, header):
     assert (
         segments.binned(10).values.tolist() == [[0, -0.5], [0.5, 0.5]] and "0-based" in notes and "overlap" not in notes
     )
+
+
+def test_seg_columns_in_another_order_and_a_row_of_totals(read):
+    segments, _ = read("seg.mean,end,start,chrom,ID\n0,10,1,2,B\n-1,10,1,2,A\n-1,,,,Total\n")
+    assert segments.samples.tolist() == ["B", "A"] and segments.binned(10).values.tolist() == [[0], [-1]]
 
 
 def test_overlapping_segments_are_averaged(read):

@@ -27,11 +27,10 @@ def feasible(problem: Problem, state: State) -> Tensor:
 
 def lower_bound(problem: Problem, state: State, margins: Tensor) -> Tensor:
     """``(batch,)`` the least that the penalty plus the loss's tangents can be."""
-    dual_step = state.eta * state.balance
     pulls, touching = state.pulls, margins
     if state.tension is not None or problem.risk.curvature is None:  # averaged pulls belong to no known margins
-        pulls = problem.risk.ascend(state.pulls, margins, dual_step, problem.weights, EXACT_SEARCHES)
-        touching = margins + (pulls - state.pulls) / dual_step
+        pulls = problem.risk.ascend(state.pulls, margins, state.dual_step, problem.weights, EXACT_SEARCHES)
+        touching = margins + (pulls - state.pulls) / state.dual_step
     weights = problem.weights * _class_balance(problem, problem.weights * pulls)
     weights = weights * problem.risk.tangent_scale(weights * pulls)
     offset = (weights * problem.risk.offsets(pulls, touching)).sum(-1, keepdim=True)
@@ -82,7 +81,7 @@ def _fused_lasso_bound(penalty: FusedLasso, offset: Tensor, drive: Tensor, tensi
 
 def _estimated_minimum(problem: Problem, state: State, drive: Tensor) -> Tensor:
     """The least ``penalty(w) − drive·w`` within ``‖w‖`` of the present weights: all that a bare ``prox`` can show."""
-    step = state.eta / state.balance
+    step = state.primal_step
     w = problem.penalty.prox(state.w + step * drive, step)
     return problem.penalty.value(w) - (drive * w).sum(-1) - ((w - state.w) / step).norm(dim=-1) * w.norm(dim=-1)
 

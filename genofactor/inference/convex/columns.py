@@ -20,7 +20,7 @@ TOLERANCE = 1e-9  # on the LP's residuals and prices, and on a loss that counts 
 COLUMNS_PER_ROUND = 16
 IDLE_COLUMNS = 48  # unused intervals kept from one solve for the next
 PRIMAL_SIMPLEX, DUAL_SIMPLEX = 4, 1
-HIGHS_OPTIONS = {
+HIGHS_OPTIONS: dict[str, str | float] = {
     "output_flag": False,
     "presolve": "off",
     "simplex_scale_strategy": 0,  # columns are scaled here, once

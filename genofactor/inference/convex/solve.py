@@ -53,7 +53,15 @@ def converged(objective: Tensor, gap: Tensor, tol: float) -> Tensor:
 def first_state(problem: Problem, w: Tensor, *, dualise: bool) -> State:
     norm = problem.norm()
     tension = torch.zeros_like(w[:, 1:]) if dualise else None
-    return State(w, torch.zeros_like(norm), torch.zeros_like(problem.weights), norm, torch.ones_like(norm), tension)
+    return State(
+        w,
+        torch.zeros_like(norm),
+        torch.zeros_like(problem.weights),
+        norm,
+        torch.ones_like(norm),
+        tension,
+        dualise * norm / 2,
+    )
 
 
 def sketch(problem: Problem, restarts: int) -> Tensor:
@@ -62,7 +70,7 @@ def sketch(problem: Problem, restarts: int) -> Tensor:
     state = first_state(problem, w, dualise=not w.is_cpu and w.shape[1] > 1)
     for _ in range(restarts):
         state = primal_dual(problem, state, SHORTEST_RUN[primal_dual])
-    return problem.penalty.prox(state.w, state.eta / state.balance)
+    return problem.penalty.prox(state.w, state.primal_step)
 
 
 def _descend(problem: Problem, solution: Solution, rows: Tensor, tol: float, max_steps: int, dualise: bool) -> None:

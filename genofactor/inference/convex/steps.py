@@ -14,6 +14,7 @@ from torch.nn.functional import pad
 from genofactor.inference.convex.problem import Problem, Scaled
 from genofactor.inference.convex.proximal import ProximalSubgradient
 
+DIFFERENCE_NORM = 2.0  # ‖D‖₂ is just below this
 MAX_BALANCE_CHANGE = 10.0  # per restart, so that one side coming to rest cannot freeze the other
 
 
@@ -26,8 +27,9 @@ class State:
         b: ``(batch, 1)`` intercept of the centred scores.
         pulls: ``(batch, n)`` the dual α, before sample weights.
         norm: ``(batch, 1)`` ``‖Z‖₂``.
-        balance: ``(batch, 1)`` ω, the dual step over η, and η over the primal step.
+        balance: ``(batch, 1)`` ω, which lengthens the dual step and shortens the primal one.
         tension: ``(batch, p − 1)`` the dual of the TV term, if that is dualised.
+        tension_balance: ``(batch, 1)`` the ω of that dual, else 0.
     """
 
     w: Tensor
@@ -36,11 +38,16 @@ class State:
     norm: Tensor
     balance: Tensor
     tension: Tensor | None
+    tension_balance: Tensor
 
     @property
-    def eta(self) -> Tensor:
-        """η. The differences are scaled to the norm of Z, so that dualising them doubles the squared norm."""
-        return 1 / self.norm if self.tension is None else 0.5**0.5 / self.norm
+    def primal_step(self) -> Tensor:
+        """η/ω with ``η = 1/‖Z‖₂``, and shorter where the differences have a dual too."""
+        return 1 / (self.balance * self.norm + self.tension_balance * DIFFERENCE_NORM)
+
+    @property
+    def dual_step(self) -> Tensor:
+        return self.balance / self.norm
 
 
 def nesterov(problem: Problem, state: State, steps: int) -> State:
@@ -64,10 +71,10 @@ def nesterov(problem: Problem, state: State, steps: int) -> State:
 
 def primal_dual(problem: Problem, state: State, steps: int) -> State:
     """Steps along a relaxed subgradient, for any convex loss. Returns their average, with ω rebalanced."""
-    dual_step = state.eta * state.balance
+    dual_step = state.dual_step
     w, b, pulls = state.w.clone(), state.b.clone(), state.pulls
-    tv = None if state.tension is None else _DualisedVariation(problem, state, dual_step)
-    optimizer = _optimizer(problem, state, w, b, state.eta / state.balance, tv.rest if tv else problem.penalty)
+    tv = None if state.tension is None else _DualisedVariation(problem, state)
+    optimizer = _optimizer(problem, state, w, b, state.primal_step, tv.rest if tv else problem.penalty)
     margins = problem.margins(w, b)
     sums = [torch.zeros_like(part) for part in (w, b, pulls)]
     for _ in range(steps):
@@ -93,12 +100,12 @@ def spread(tension: Tensor) -> Tensor:
 class _DualisedVariation:
     """The TV term as one more dual variable, which leaves the optimizer a penalty of tensor operations."""
 
-    def __init__(self, problem: Problem, state: State, dual_step: Tensor) -> None:
+    def __init__(self, problem: Problem, state: State) -> None:
         assert state.tension is not None and not isinstance(problem.penalty, Scaled)
         self.rest = SimpleNamespace(prox=problem.penalty.prox_unfused)
         self.tension, self.total = state.tension, torch.zeros_like(state.tension)
         self._prox = problem.penalty.prox_dual
-        self._step = dual_step * (state.norm / 2).square()  # ‖D‖₂ < 2
+        self._step = state.tension_balance / DIFFERENCE_NORM
         self._linked_step = self._step * problem.penalty.variation.linked(state.w)
         self._jumps = state.w.diff()
 
@@ -124,8 +131,11 @@ def _intercept_scale(problem: Problem, state: State) -> Tensor:
 def _rebalance(problem: Problem, old: State, new: State) -> State:
     """``ω ← √(ω·‖Δα‖/‖Δw‖)``, so that neither side waits for the other."""
     primal = (new.w - old.w).square().sum(-1, keepdim=True) + (new.b - old.b).square() / _intercept_scale(problem, old)
-    dual = (problem.weights * (new.pulls - old.pulls).square()).sum(-1, keepdim=True)
+
+    def moved(balance: Tensor, change: Tensor) -> Tensor:
+        factor = (change.norm(dim=-1, keepdim=True) / (primal.sqrt() * balance)).sqrt().nan_to_num(1.0)
+        return balance * factor.clamp(1 / MAX_BALANCE_CHANGE, MAX_BALANCE_CHANGE)
+
     if new.tension is not None and old.tension is not None:
-        dual += (new.tension - old.tension).square().sum(-1, keepdim=True) / (old.norm / 2).square()
-    change = ((dual / primal).sqrt() / old.balance).sqrt().nan_to_num(1.0)
-    return replace(new, balance=old.balance * change.clamp(1 / MAX_BALANCE_CHANGE, MAX_BALANCE_CHANGE))
+        new = replace(new, tension_balance=moved(old.tension_balance, new.tension - old.tension))
+    return replace(new, balance=moved(old.balance, problem.weights.sqrt() * (new.pulls - old.pulls)))

@@ -70,7 +70,7 @@ class Layout:
         w = coef[self.order]
         rounding = SAME_WEIGHT * np.abs(w).max()
         first = run_starts(self.chains, np.cumsum(np.abs(np.diff(w, prepend=0)) > rounding))
-        names = np.append(self.names.astype(object), None)
+        names = np.array([*self.names.tolist(), None])
         regions = pd.DataFrame(
             {
                 "chrom": names[self.chains[first].clip(max=len(self.names))],

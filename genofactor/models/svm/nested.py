@@ -87,7 +87,7 @@ def selection_shares(model: FusedSVMCV, assessment: Assessment) -> np.ndarray:
     """For each of ``model.regions_``, the share of folds that gave at least half of it weight of the same sign."""
     chromosomes, middles = (
         np.asarray(model.chromosomes),
-        np.reshape(model.positions, (model.n_features_in_, -1)).mean(1),
+        np.asarray(model.positions).reshape(model.n_features_in_, -1).mean(1),
     )
     shares = []
     for region in model.regions_.itertuples():
@@ -102,7 +102,7 @@ def _fold_threads(folds: int) -> Iterator[ThreadPoolExecutor]:
     """Share torch's threads among the folds, since a linear program can use only one."""
     threads = torch.get_num_threads()
     pool = ThreadPoolExecutor(
-        min(threads, folds), initializer=torch.set_num_threads, initargs=[max(threads // folds, 1)]
+        min(threads, folds), initializer=torch.set_num_threads, initargs=(max(threads // folds, 1),)
     )
     try:
         yield pool

@@ -108,5 +108,5 @@ def test_dualised_steps_never_read_a_value_on_the_host(risk, form):
         return torch.empty(shape, device="meta", dtype=torch.float64)
 
     problem = Problem(ghost(5, 4), ghost(5), ghost(3, 5), risk, form(ghost(3, 1), ghost(3, 1), [1, 1, 2, 2]), True)
-    state = State(ghost(3, 4), ghost(3, 1), ghost(3, 5), ghost(3, 1), ghost(3, 1), ghost(3, 3))
+    state = State(ghost(3, 4), ghost(3, 1), ghost(3, 5), ghost(3, 1), ghost(3, 1), ghost(3, 3), ghost(3, 1))
     assert primal_dual(problem, state, 1).w.is_meta

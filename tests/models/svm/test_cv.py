@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
@@ -72,6 +73,14 @@ def test_the_papers_recipe_is_the_cell_with_the_fewest_held_out_errors(small):
 def test_a_swapped_definition_changes_the_model_and_still_learns(small, swap):
     plain, swapped = (gf.FusedSVMCV(**small.layout, **options).fit(small.X, small.y) for options in ({}, swap))
     assert not np.allclose(plain.coef_, swapped.coef_, atol=1e-3) and swapped.score(small.X, small.y) > 0.75
+
+
+def test_the_route_for_other_devices_gives_the_same_classifier(small, monkeypatch):
+    model = gf.FusedSVMCV(cv=2, **small.layout)
+    on_host = model.fit(small.X, small.y).decision_function(small.X)
+    monkeypatch.setattr("genofactor.models.svm.candidates.solve", partial(solve, dualise=True))
+    on_device = model.fit(small.X, small.y).decision_function(small.X)
+    assert 0 < np.abs(on_device - on_host).max() < 0.1
 
 
 def test_the_grid_starts_where_the_last_weight_goes(small):
