@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test bench-setup
+.PHONY: setup demo test test-gpu bench-setup
 
 setup: .venv/.installed
 
@@ -19,6 +19,11 @@ test: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# On the host's own Python, since .venv may hold a CPU build of torch.
+test-gpu:
+	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no CUDA card')"
+	$(PYTHON) -m pytest tests/test_on_gpu.py tests/inference/chain/test_cuda.py
 
 bench-setup: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"

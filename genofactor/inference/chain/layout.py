@@ -10,16 +10,12 @@ from torch import Tensor
 
 from genofactor.factors.graph import Table
 from genofactor.factors.transitions import Jump
+from genofactor.inference.memory import upload
 from genofactor.inference.semirings import Semiring
 
 # Scores this close, in nats, are tied, and the lowest state wins: first at a chain's last site, then backwards.
 # Without the margin, the order in which an engine happens to round would decide.
 TIE = 1e-10
-
-
-def upload(array: np.ndarray, device: torch.device) -> Tensor:
-    """An array on a device. A plain copy to a GPU would first wait for all the work queued there."""
-    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +55,13 @@ class Chains:
     @cached_property
     def first_sites(self) -> Tensor:
         """``(chains,)`` where each chain begins."""
-        return torch.as_tensor(self.lengths.cumsum() - self.lengths, device=self.unary.device)
+        return upload(self.lengths.cumsum() - self.lengths, self.unary.device)
 
     @cached_property
     def left_sites(self) -> Tensor:
         """``(pairs,)`` the left site of each pair."""
         sites = np.delete(np.arange(self.unary.shape[1]), self.lengths.cumsum() - 1)
-        return torch.as_tensor(sites, device=self.unary.device)
+        return upload(sites, self.unary.device)
 
     def pair_ends(self, by_site: Tensor) -> tuple[Tensor, Tensor]:
         """From ``(..., T)`` values, those at the left and at the right site of each pair."""

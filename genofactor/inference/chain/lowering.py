@@ -56,13 +56,15 @@ def lower(graph: FactorGraph, observed: Iterable[Tensor], filled: np.ndarray, ba
         if len(group.scope) == 2:
             transitions.append(_transition(group, sites - len(variables.lengths)))
         elif group.scope[0].role == "first" and group.table.shape[-2] == 1:
-            starts.append(group.dense()[..., 0, :])
+            starts.append(group.dense())
         else:
             whole = group.scope[0].role == "all"
             unaries.append(group.dense() if whole else _scatter(group.dense(), group.scope[0].index, sites, -2))
 
     def rows(tensor: Tensor, own_axes: int) -> Tensor:
         own = tensor.shape[-own_axes:]
+        if tensor.ndim == own_axes + 1 and len(batch) == 1:
+            return tensor
         if math.prod(tensor.shape[:-own_axes]) == 1:
             return tensor.reshape(1, *own)
         return tensor.expand(*batch, *own).reshape(math.prod(batch), *own)
@@ -74,7 +76,7 @@ def lower(graph: FactorGraph, observed: Iterable[Tensor], filled: np.ndarray, ba
         transition = rows(reduce(torch.add, tables or [zeros[None]]), 3)
     unary = rows(reduce(torch.add, unaries or [zeros[:1]]), 2)
     unary = unary if unary.shape[1] == sites else unary.expand(-1, sites, -1)
-    start = rows(reduce(torch.add, starts or [zeros[0]]), 1)
+    start = rows(reduce(torch.add, starts or [zeros[:1]]), 2).squeeze(1)
     return _checked(Chains(unary, start, transition, variables.lengths, np.broadcast_to(filled, batch).flatten()))
 
 
@@ -105,9 +107,9 @@ def _checked(chains: Chains) -> Chains:
     transition = chains.transition
     if isinstance(transition, Jump):
         redraw = torch.where(chains.real_pairs, transition.redraw, 0) if chains.ragged else transition.redraw
-        if redraw.numel() and not all(0 <= extreme <= 1 for extreme in redraw.detach().aminmax()):
+        if redraw.numel() and not all(0 <= extreme <= 1 for extreme in torch.stack(redraw.detach().aminmax()).tolist()):
             raise InputError("a Jump's redraw must hold probabilities, from 0 to 1, not logs or NaN")
-        return replace(chains, transition=Jump(redraw, transition.prior))
+        return replace(chains, transition=Jump(redraw, transition.prior)) if chains.ragged else chains
     if transition.shape[1] == 1:
         # With a single pair, a table for each row looks shared, but may be padding.
         if chains.ragged and chains.shape[1] == 2:

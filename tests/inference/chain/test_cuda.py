@@ -110,6 +110,36 @@ def test_any_number_of_states_and_more_chains_than_one_program_takes(kind, state
     assert_same_best_path(cuda, chains)
 
 
+def test_any_layout_matches_the_torch_engine(monkeypatch):
+    hypothesis = pytest.importorskip("hypothesis")
+    some = hypothesis.strategies
+
+    @hypothesis.settings(max_examples=8)
+    @hypothesis.given(
+        some.sampled_from(KINDS),
+        some.integers(1, 5),
+        some.lists(some.integers(1, 8), min_size=1, max_size=3),
+        some.data(),
+    )
+    def check(kind, states, lengths, data):
+        monkeypatch.setattr(cuda_pieces, "PIECE_LENGTH", data.draw(some.integers(2, 3)))
+        chains = random_chains(kind, states, lengths, (sum(lengths), data.draw(some.integers(0, sum(lengths)))))
+        assert_same_marginals(cuda, chains)
+        assert_same_best_path(cuda, chains)
+
+    check()
+
+
+@pytest.mark.skipif(cuda.INTERPRETED, reason="no CUDA card")
+def test_offsets_past_32_bits():
+    rows, sites = 2200, 500_000
+    if torch.cuda.mem_get_info()[0] < 24 * rows * sites:
+        pytest.skip("needs 27 GB on the card")
+    unary, table = torch.randn(rows, sites, 2, device=DEVICE), normal(1, 1, 2, 2)
+    chains = Chains(unary, unary.new_zeros(1, 2), table, np.array([sites]), np.full(rows, sites))
+    assert_close(cuda.best_path(chains).states[-1].cpu(), gf.chain(unary[-1].cpu(), table[0].cpu()).map())
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_chains_of_one_site(kind):
     chains = random_chains(kind, 2, (1, 1), (2, 1))
@@ -201,8 +231,7 @@ def test_batches_cut_to_fit_memory_give_the_same_answers(kind, monkeypatch):
     chains = replace(chains, start=chains.start[:1])
     engine = batches.Batched(scan, posterior.TORCH_COPIES)
     two_rows = 2 * 8 * engine.copies * sum(tensor[0].numel() for tensor in chains.tensors)
-    monkeypatch.setattr(batches, "SMALL_JOB", 0)
-    monkeypatch.setattr(batches, "usable_bytes", lambda device: two_rows)
+    monkeypatch.setattr(batches, "memory_budget", lambda device: two_rows)
     seen, align = [], scan.align
     monkeypatch.setattr(scan, "align", lambda part: seen.append(part.shape[0]) or align(part))
     close(engine.log_partition(chains), scan.log_partition(chains))
