@@ -4,7 +4,11 @@ import re
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from typer.testing import CliRunner
+
+from genofactor.cli.main import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,3 +35,15 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), flags=re.MULTILINE)
             assert anchor in [re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_documented_factor_swap_gives_the_same_calls_from_the_command_line(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    page, namespace = ROOT / "docs/writing-a-factor.md", {}
+    for example in examples(page)[:2]:
+        exec(example, namespace)
+    namespace["simulated"].table.to_csv("pair.tsv", sep="\t", index=False)
+    command = re.search(r"```sh\ngenofactor (.*?)```", page.read_text(), flags=re.DOTALL)[1].replace("\\", "")
+    assert CliRunner().invoke(app, [*command.split(), "--no-report"]).exit_code == 0
+    assert pd.read_csv("swapped/sites.tsv.gz", sep="\t")["loh"].tolist() == namespace["swapped"].sites["loh"].tolist()

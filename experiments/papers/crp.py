@@ -25,7 +25,7 @@ KINDS, PATIENTS = ("deletion", "copy-neutral"), range(3)
 CHAINS, RULES = ("crp", "hmm", "fitted"), ("table1", "nearest", "boundary")
 CALL_RATE = {name: f"{1 - noise.no_call:.0%}" for name, noise in NOISE.items()}
 
-# Wu and others (2009), in ten-thousandths. A row for each noise level, sample (NA10851, NA12812, NA18605) and kind;
+# The paper's figures, in ten-thousandths. A row for each noise level, sample (NA10851, NA12812, NA18605) and kind;
 # TPR and FPR of CRP, GTC and dChip at informative SNPs (Table 4), then of CRP and dChip at the others (Table 5).
 PUBLISHED = np.array([
     [9984, 3, 9736, 3, 9907, 103, 9943, 13, 9925, 256],
@@ -105,6 +105,7 @@ def roc_curves() -> Iterator[list[str]]:
             for (name, each), style in zip(scores.items(), ("-", "--", ":"), strict=True):
                 axes.plot(*roc_curve(truth, each)[:2], style, label=name)
             axes.set(title=f"{kind}, {CALL_RATE[noise]} called", xscale="log", xlim=(1e-5, 1), ylim=(0.97, 1.001))
+            axes.set_xticks([1e-4, 1e-2, 1], ["0.0001", "0.01", "1"])
             tests = [delong(truth, scores[name], scores["hmm"]) for name in ("crp", "fitted")]
             cells = (f"{1 - test.first_auc:.1e} (z = {test.z:+.1f}, log₁₀ p = {test.log10_p:.0f})" for test in tests)
             yield [CALL_RATE[noise], kind, f"{1 - tests[0].second_auc:.1e}", *cells]

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -39,7 +40,7 @@ def beside_pytorch_crf(batch: int, sites: int, states: int) -> list[object]:
         loss = -crf(emissions, labels).sum()
         return loss, *torch.autograd.grad(loss, [emissions, *crf.parameters()])
 
-    assert_close(step(ours), step(peer), rtol=1e-3, atol=1e-2)  # the peer's single precision sets these
+    assert_close(step(ours), step(deepcopy(peer).double()), rtol=1e-4, atol=1e-3, check_dtype=False)
     row: list[object] = [f"{batch} × {sites}", states]
     for call in (step, torch.no_grad()(lambda crf: crf.decode(emissions))):
         runs = {name: partial(repeat, call, crf) for name, crf in (("ours", ours), ("peer", peer))}

@@ -1,10 +1,7 @@
 """Local evidence: what a site's neighbourhood, and not the site alone, says about its state."""
 
-from functools import reduce
-
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from genofactor.errors import InputError
 
@@ -28,13 +25,14 @@ def best_window(log_emission: Tensor, lengths: Tensor, *, size: int = PAPER_WIND
         return log_emission
     sites, ends = log_emission.shape[-2], lengths.cumsum(0)
 
-    def shifts(table: Tensor) -> list[Tensor]:
-        return [table[..., shift : shift + sites, :] for shift in range(size)]
-
-    # Window w ends at site w, so site t lies in windows t to t + size - 1.
-    sums = pad(reduce(torch.add, shifts(pad(log_emission, (0, 0, size - 1, 0)))), (0, 0, 0, size - 1), value=-torch.inf)
+    # In place, since on a genome fresh memory costs more than the arithmetic.
+    ending_here = log_emission.clone()
+    for shift in range(1, min(size, sites)):
+        ending_here[..., shift:, :] += log_emission[..., :-shift, :]
     too_early = (ends - lengths)[:, None] + torch.arange(size - 1, device=lengths.device)
-    evidence = reduce(torch.maximum, shifts(sums.index_fill_(-2, too_early.flatten(), -torch.inf)))
+    evidence = ending_here.index_fill_(-2, too_early.flatten().clamp(max=sites - 1), -torch.inf).clone()
+    for shift in range(1, min(size, sites)):
+        evidence[..., :-shift, :].clamp_(min=ending_here[..., shift:, :])
 
     if (short := lengths < size).any():
         inside = short.repeat_interleave(lengths).nonzero()[:, 0]

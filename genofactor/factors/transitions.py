@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,14 +33,15 @@ class Jump:
             redraw = torch.as_tensor(redraw, dtype=prior.dtype, device=prior.device)
         object.__setattr__(self, "prior", prior)
         object.__setattr__(self, "redraw", torch.atleast_1d(redraw))
-        if prior.ndim == 0 or (prior < 0).any() or not ((prior.sum(-1) - 1).abs() < PRIOR_SUM_TOLERANCE).all():
+        sums_to_one = (prior.sum(-1, keepdim=True) - 1).abs() < PRIOR_SUM_TOLERANCE
+        if prior.ndim == 0 or not (sums_to_one & (prior >= 0)).all():
             raise InputError("a Jump's prior must be probabilities that sum to 1 over the last axis, not logs")
 
     @property
     def shape(self) -> torch.Size:
         """Shape of the table that this stands for."""
         states = self.prior.shape[-1]
-        return torch.Size((*torch.broadcast_shapes(self.redraw.shape, (*self.prior.shape[:-1], 1)), states, states))
+        return torch.Size((*np.broadcast_shapes(self.redraw.shape, (*self.prior.shape[:-1], 1)), states, states))
 
     @property
     def dtype(self) -> torch.dtype:

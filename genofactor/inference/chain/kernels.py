@@ -1,7 +1,7 @@
 """The chain recursion on the CPU, with the semiring as a parameter. ``scan.py`` is the plain version.
 
 What makes it fast: the S states are one SIMD value that stays in registers; sums run in probability space, at one
-``exp`` per potential; and beliefs are rescaled only when they drift, which keeps the division off the path from
+``exp`` per potential; and beliefs are rescaled only now and then, which keeps the division off the path from
 one site to the next. Semirings and transitions are told apart by their class, so the choice is made when compiling.
 """
 
@@ -22,7 +22,7 @@ kernel = njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
 SCALED_DRIFT = 1e20
 SMALLEST_MESSAGE = 1e-100
 LARGEST_TRANSITION = 50.0  # nats
-LOG_DRIFT = 256.0  # nats; keeps rounding well below TIE
+MAX_RESCALE_EVERY = 32  # sites; keeps max-product's rounding well below TIE
 BLOCK = 64  # sites whose potentials are exponentiated together
 HELD_PAIRS = 16  # pairs whose probabilities are summed in registers, for one trip to the counts in memory
 FULL_REGISTER = (0,) * 8
@@ -292,7 +292,11 @@ def _sweep(
         belief = _times(ring, message, local)
 
         size = lane_sum(belief) if _is(ring, Scaled) else lane_max(belief)
-        if not (1 / SCALED_DRIFT < size < SCALED_DRIFT if _is(ring, Scaled) else abs(size) < LOG_DRIFT):
+        if _is(ring, Scaled):
+            due = not 1 / SCALED_DRIFT < size < SCALED_DRIFT
+        else:
+            due = _is(ring, LogSum) or visited % MAX_RESCALE_EVERY == 0
+        if due:
             belief, local = _over(ring, belief, size), _over(ring, local, size)
             log_scale += np.log(size) if _is(ring, Scaled) else size
 

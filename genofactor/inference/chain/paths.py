@@ -41,7 +41,9 @@ def _pick(table: Tensor, index: Tensor) -> Tensor:
     """``(rows, places)`` entries of ``(rows or 1, places, choices)``, or of ``(rows or 1, choices)`` if shared."""
     if table.ndim == 2:
         return table.expand(len(index), -1).gather(1, index)
-    return table.expand(*index.shape, -1).gather(2, index.unsqueeze(2)).squeeze(2)
+    if table.shape[:2] != index.shape:
+        table = table.expand(*index.shape, -1)
+    return table.gather(2, index.unsqueeze(2)).squeeze(2)
 
 
 def sample(engine: Engine, chains: Chains, count: int, generator: torch.Generator | None) -> Paths:

@@ -53,7 +53,7 @@ def chain(
     graph.add("unary", table, z)
     graph.add("transition", transition, *z.neighbours)
     if start is not None:
-        graph.add("start", torch.as_tensor(start)[..., None, :], z.first)
+        graph.add("start", torch.as_tensor(start).unsqueeze(-2), z.first)
     return ChainPosterior(graph, {}, lengths=lengths, engine=engine)
 
 
@@ -95,9 +95,9 @@ class ChainPosterior(Posterior):
             found = expectations.marginals(self._engine, self._chains)
         require_possible(found.total.view(self._batch))
         if not any(tensor.requires_grad for tensor in self._chains.tensors):
-            self.__dict__.setdefault("_log_partition", found.total)
-        query: gradients.Query = lambda engine, chains: expectations.marginals(engine, chains).sites  # noqa: E731
-        return self._result(gradients.attach(found.sites, query, self._chains))
+            vars(self).setdefault("_log_partition", found.total)  # it came free, and EM asks for both
+        sites = gradients.attach(found.sites, lambda *given: expectations.marginals(*given).sites, self._chains)
+        return self._result(sites)
 
     @cached_property
     def _best_path(self) -> Tensor:
@@ -123,16 +123,13 @@ class ChainPosterior(Posterior):
         require_possible(total)
         batch, chains = self._batch, self._chains
         labels = observed.reshape(-1, chains.shape[1])
-        if (
-            observed.shape[:-1] == batch
-            and (labels.where(chains.real_sites, 0) if chains.ragged else labels).min() >= 0
-        ):
+        one_for_each_row = observed.shape[:-1] == batch
+        if one_for_each_row and (labels.where(chains.real_sites, 0) if chains.ragged else labels).min() >= 0:
             score = paths.score(chains, labels)
         else:
             batch, clamped = self._lower(*self.observations.values(), observed)
             score = gradients.log_partition(self._engine, clamped)
-        difference = score.view(batch) - total.masked_fill(total == -torch.inf, 0)
-        return difference.clamp(max=0).to(self.graph.dtype)
+        return self._log_share(score.view(batch), total)
 
     @torch.no_grad()
     def _sample(self, variables: Variables, count: int, generator: torch.Generator | None) -> Tensor:
@@ -142,8 +139,11 @@ class ChainPosterior(Posterior):
         total = self._log_partition.detach()
         with torch.no_grad():
             best = paths.top_k(self._engine, self._chains, k)
-        log_probs = (best.totals - total.masked_fill(total == -torch.inf, 0)).clamp(max=0)
-        return TopK(self._paths(best), log_probs.view(-1, *self._batch).to(self.graph.dtype))
+        return TopK(self._paths(best), self._log_share(best.totals, total).view(-1, *self._batch))
+
+    def _log_share(self, part: Tensor, total: Tensor) -> Tensor:
+        """``part − total``: never above 0, and ``-inf`` rather than NaN in an impossible row."""
+        return (part - total).nan_to_num(-torch.inf, neginf=-torch.inf).clamp(max=0).to(self.graph.dtype)
 
     def _lower(self, *observed: Tensor) -> tuple[tuple[int, ...], Chains]:
         batch = _broadcast(self.graph.batch_shape, self._filled.shape, *(each.shape[:-1] for each in observed))

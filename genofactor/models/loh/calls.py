@@ -55,23 +55,26 @@ def site_and_segment_frames(
         informative: ``(T,)`` the sites that can support a segment.
         meanings: A row for each state, with its ``state`` name, ``loh`` flag and any further segment columns.
     """
-    loh = np.append(meanings["loh"].to_numpy(np.int8), np.int8(0))[states]
+    flags = np.append(meanings["loh"].to_numpy(np.int8), np.int8(0))
     unsupported, after_gap = _gaps_in_support(pair, informative)
-    supported = np.where(unsupported, UNKNOWN, states)
+    supported = states.copy()
+    supported[unsupported] = UNKNOWN
     runs = runs_to_segments(pair.sites, supported, after_gap)
     has_support = np.logical_or.reduceat(informative, runs.index)
     if (supported[runs.index[~has_support]] != UNKNOWN).any():
         supported[~has_support.repeat(runs["sites"])] = UNKNOWN
         runs = runs_to_segments(pair.sites, supported, after_gap)
 
-    named = meanings.convert_dtypes().reindex(supported[runs.index]).set_index(runs.index)
-    named = named.fillna({"state": "unknown", "loh": 0}).astype({"state": str, "loh": np.int8})
-    segments = pd.concat([runs.drop(columns="sites"), named], axis=1).assign(
-        sites=runs["sites"],
-        informative=np.add.reduceat(informative, runs.index, dtype=np.int64),
-        p_loh=np.add.reduceat(p_loh, runs.index) / runs["sites"],
-    )
-    return pair.sites.assign(loh=loh, p_loh=p_loh), segments.reset_index(drop=True)
+    state, columns = supported[runs.index], {name: runs[name].array for name in ("chrom", "start", "end")}
+    columns |= {name: pd.array(meanings[name].to_numpy()).take(state, allow_fill=True) for name in meanings}
+    columns |= {
+        "state": np.append(meanings["state"], "unknown")[state],
+        "loh": flags[state],
+        "sites": runs["sites"].array,
+        "informative": np.diff(np.flatnonzero(informative).searchsorted(np.append(runs.index, len(pair)))),
+        "p_loh": np.add.reduceat(p_loh, runs.index) / runs["sites"].array,
+    }
+    return pair.sites.assign(loh=flags.take(states), p_loh=p_loh), pd.DataFrame(columns)
 
 
 def _gaps_in_support(pair: Pair, informative: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The conditional random pattern model of Wu and others (2009), as the paper gives it."""
+"""The conditional random pattern model (Bioinformatics, 2009), as the paper gives it."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
