@@ -18,6 +18,9 @@ from genofactor.pair import HET, HOM_B
 Noise: TypeAlias = Mapping[str, Tensor]  # scalar parameters by name; each kind of measurement lists its own
 LEAST_BASELINE = 0.05  # no site favours one allele by more than 19 to 1
 CALLED_HOMOZYGOUS = 0.1  # the allele fraction under which a genotype call misses an allele
+FAINTEST_ON_ARRAYS, FAINTEST_IN_READS = 0.035, 0.015  # allele fractions
+REGIONAL_NOISE = 0.55  # standard deviations of imbalance look like noise that is 15% wider
+FINEST_IMBALANCE = 0.015
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,14 @@ class Alleles(ABC):
     def spread(self, noise: Noise) -> float:
         """The standard deviation of a typical balanced site, in units of imbalance."""
 
+    def resolution(self, noise: Noise) -> float:
+        """The least imbalance that is more than the way in which noise differs between regions."""
+        return max(REGIONAL_NOISE * self.spread(noise), FINEST_IMBALANCE)
+
+    @abstractmethod
+    def faintest(self, noise: Noise) -> float:
+        """The least allele fraction that is more than the noise of a homozygous site."""
+
 
 @dataclass(frozen=True)
 class Fractions(Alleles):
@@ -77,6 +88,9 @@ class Fractions(Alleles):
     def spread(self, noise: Noise) -> float:
         return float(noise["het_sd"] / (noise["high"] - noise["low"]))
 
+    def faintest(self, noise: Noise) -> float:
+        return max(float(noise["hom_sd"] / (noise["high"] - noise["low"])), FAINTEST_ON_ARRAYS)
+
 
 @dataclass(frozen=True)
 class Reads(Alleles):
@@ -105,6 +119,9 @@ class Reads(Alleles):
         seen = self.normal.sum(0) + noise["baseline_reads"]
         return float((1 / self.tumor.sum(0) + 1 / seen + noise["het_dispersion"]).median().sqrt() / 2)
 
+    def faintest(self, noise: Noise) -> float:
+        return FAINTEST_IN_READS
+
 
 @dataclass(frozen=True)
 class Calls(Alleles):
@@ -127,6 +144,9 @@ class Calls(Alleles):
 
     def spread(self, noise: Noise) -> float:
         return 2 * CALLED_HOMOZYGOUS
+
+    def faintest(self, noise: Noise) -> float:
+        return CALLED_HOMOZYGOUS
 
 
 def allele_emission(alleles: Alleles, imbalance: Tensor, noise: Noise) -> Tensor:

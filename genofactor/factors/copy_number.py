@@ -1,6 +1,5 @@
 """Allele-specific copy numbers, and what a mixture of tumour and normal cells shows for each."""
 
-import torch
 from torch import Tensor
 
 # (minor, major). LOH is minor = 0. The last two stand in for every higher amplification.
@@ -15,7 +14,7 @@ DEPTH_TAILS = 4  # degrees of freedom
 EVENT_COST = 1.0  # for each copy gained or lost
 LOH_BONUS = 0.5  # a lost haplotype never comes back, so LOH accumulates
 ABSENT_COST = 2.0  # cells rarely survive with no copy
-DOUBLED_COPIES = 1.85  # of each haplotype, in a genome that doubled and then lost a little
+USUAL_COPIES = (0.75, 1.85)  # of each haplotype, from a genome that lost much to one that doubled and lost a little
 
 
 def minor_and_major(like: Tensor) -> tuple[Tensor, Tensor]:
@@ -29,15 +28,15 @@ def mixed_copies(purity: Tensor, copies: Tensor) -> Tensor:
     return (purity * copies + 2 * (1 - purity)).clamp(min=LEAST_COPIES)
 
 
-def expected_imbalance(purity: Tensor, background: float = 0.0) -> Tensor:
+def expected_imbalance(purity: Tensor, ploidy: Tensor, background: float = 0.0) -> Tensor:
     """``(..., S)`` distance of a heterozygous site's allele fraction from one half.
 
     Args:
-        purity: ``(..., 1)`` share of tumour cells.
-        background: The share of an array's signal, at two copies, that does not come from the site's own DNA.
+        purity, ploidy: ``(..., 1)`` the share of tumour cells, and their mean copy number.
+        background: The share of an array's mean signal that does not come from the site's own DNA.
     """
     minor, major = minor_and_major(purity)
-    signal = (1 - background) * mixed_copies(purity, minor + major) + 2 * background
+    signal = (1 - background) * mixed_copies(purity, minor + major) + background * mixed_copies(purity, ploidy)
     return (purity * (major - minor) / (2 * signal)).clamp(max=0.5)
 
 
@@ -50,13 +49,13 @@ def expected_depth(purity: Tensor, ploidy: Tensor) -> Tensor:
 def state_prior(ploidy: Tensor) -> Tensor:
     """``(..., S)`` chances that fall with each event away from a genome of ``(..., 1)`` ploidy."""
     minor, major = minor_and_major(ploidy)
-    usual = (ploidy / 2).clamp(1, DOUBLED_COPIES)
+    usual = (ploidy / 2).clamp(*USUAL_COPIES)
     events = (minor - usual).abs() + (major - usual).abs()
     return (LOH_BONUS * (minor == 0) - ABSENT_COST * (major == 0) - EVENT_COST * events).softmax(-1)
 
 
 def depth_emission(depth: Tensor, precision: Tensor, expected: Tensor) -> Tensor:
-    """Heavy-tailed log-likelihoods, up to a constant. A depth beyond every state's counts as the nearest one's.
+    """Heavy-tailed log-likelihoods, up to a constant.
 
     Args:
         depth, precision: ``(..., n)`` log2 ratios, and one over their variances: 0 where there is no depth.
@@ -65,6 +64,5 @@ def depth_emission(depth: Tensor, precision: Tensor, expected: Tensor) -> Tensor
     Returns:
         ``(..., n, S)``.
     """
-    depth = depth.clamp(expected.amin(-1, keepdim=True), expected.amax(-1, keepdim=True))
     squares = (depth[..., None] - expected[..., None, :]).square_() * (precision[..., None] / DEPTH_TAILS)
     return squares.add_(1).log_().mul_(-(DEPTH_TAILS + 1) / 2)

@@ -80,16 +80,8 @@ def simulate_loh(
     if sites < FEWEST_SITES:
         raise InputError(f"simulate at least {FEWEST_SITES:,} sites, not {sites:,}")
     rng = np.random.default_rng(seed)
-    lengths = np.diff((CHROMOSOME_MB.cumsum() / CHROMOSOME_MB.sum() * sites).round().astype(int), prepend=0)
-    chrom = pd.Categorical.from_codes(
-        np.arange(len(lengths)).repeat(lengths), [str(n + 1) for n in range(len(lengths))]
-    )
-    pos = np.concatenate(
-        [
-            np.sort(rng.choice(mb * 10**6, count, replace=False)) + 1
-            for mb, count in zip(CHROMOSOME_MB, lengths, strict=True)
-        ]
-    )
+    table = autosomal_sites(sites, rng)
+    chrom, pos, lengths = table["chrom"].array, table["pos"].to_numpy(), np.bincount(table["chrom"].cat.codes)
     germline = rng.choice([AA, AB, BB], sites, p=[(1 - HETEROZYGOUS) / 2, HETEROZYGOUS, (1 - HETEROZYGOUS) / 2])
     normal = _read(germline, NORMAL_WRONG, NORMAL_WRONG, NORMAL_NO_CALL, rng)
 
@@ -115,6 +107,18 @@ def simulate_loh(
     return SimulatedPair(pd.DataFrame({"chrom": chrom, "pos": pos, **calls}), loh, regions.sort_index())
 
 
+def autosomal_sites(sites: int, rng: np.random.Generator) -> pd.DataFrame:
+    """``chrom`` and ``pos`` of sites spread at random over the 22 autosomes, in genome order."""
+    lengths = np.diff((CHROMOSOME_MB.cumsum() / CHROMOSOME_MB.sum() * sites).round().astype(int), prepend=0)
+    names = [str(number + 1) for number in range(len(lengths))]
+    pos = [
+        np.sort(rng.choice(mb * 10**6, count, replace=False)) + 1
+        for mb, count in zip(CHROMOSOME_MB, lengths, strict=True)
+    ]
+    chrom = pd.Categorical.from_codes(np.arange(len(lengths)).repeat(lengths), names)
+    return pd.DataFrame({"chrom": chrom, "pos": np.concatenate(pos)})
+
+
 def _read(
     genotype: np.ndarray,
     het_as_hom: float,
@@ -130,7 +134,9 @@ def _read(
 def _place_regions(lengths: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The first row and size of each region. Each falls uniformly among the places still free; largest first."""
     scale, starts = min(1.0, lengths.sum() / PAPER_SITES), lengths.cumsum() - lengths
-    large = (np.exp(rng.uniform(*np.log(LARGE_SITES), LARGE_REGIONS)) * scale).round().astype(int)
+    large = (
+        (np.exp(rng.uniform(np.log(LARGE_SITES[0]), np.log(LARGE_SITES[1]), LARGE_REGIONS)) * scale).round().astype(int)
+    )
     small = rng.integers(*SMALL_SITES, round(SMALL_REGIONS * scale), endpoint=True)
     whole = rng.choice(len(lengths), WHOLE_CHROMOSOMES, replace=False)
     regions = list(zip(starts[whole], lengths[whole], strict=True))

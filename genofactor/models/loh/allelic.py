@@ -1,71 +1,32 @@
 """LOH from allele fractions and depth, in tumours mixed with normal cells, with or without a matched normal."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
 from genofactor.errors import InputError
-from genofactor.factors.alleles import Calls
-from genofactor.factors.copy_number import COPIES, state_prior
+from genofactor.factors.copy_number import COPIES, minor_and_major, state_prior
 from genofactor.factors.graph import FactorGraph
 from genofactor.factors.local_evidence import best_window
 from genofactor.inference.infer import infer
+from genofactor.models.loh.allelic_checks import refuse_aberrant_normal, refuse_somatic_variants
 from genofactor.models.loh.allelic_evidence import fitted_emission, flat_emission
-from genofactor.models.loh.allelic_purity import PurityFit, fit_purity
-from genofactor.models.loh.allelic_signals import read_signals
-from genofactor.models.loh.allelic_survey import Survey, sticky, survey
-from genofactor.models.loh.allelic_swap import refuse_imbalanced_normal
-from genofactor.models.loh.base import GENOTYPE_LIMITS, LOHModel, describe, haploid_note
-from genofactor.models.loh.calls import UNKNOWN, LOHCalls, site_and_segment_frames
+from genofactor.models.loh.allelic_purity import fit_purity
+from genofactor.models.loh.allelic_results import NAME, Fitted, as_calls
+from genofactor.models.loh.allelic_signals import read_signals, with_faint_alleles
+from genofactor.models.loh.allelic_survey import sticky, survey
+from genofactor.models.loh.base import LOHModel, describe
+from genofactor.models.loh.calls import LOHCalls
 from genofactor.models.loh.checks import Sex, check_pair, haploid_sites
 from genofactor.models.loh.crp import Emission, LocalEvidence, Transition
 from genofactor.pair import HET, Pair
 
 STATES = tuple(f"{minor}+{major}" for minor, major in COPIES)
 PLOIDY_LIMITS = (1, 8)
-WIDEST_PURITY_RANGE = 0.2  # a purity that the data fix no better is not reported
-CLOSE_RUNNER_UP = 5.0  # nats
-
-_LOH_NAMES = {0: "homozygous deletion", 1: "deletion", 2: "copy-neutral LOH"}
-_WITH_COPIES = pd.DataFrame(
-    [
-        ("retained" if minor else _LOH_NAMES.get(major, "gain with LOH"), int(minor == 0), minor, major)
-        for minor, major in COPIES
-    ],
-    columns=["state", "loh", "minor", "major"],
-)
-_WITHOUT_COPIES = pd.DataFrame({"state": ["retained", "loh"], "loh": [0, 1], "minor": pd.NA, "major": pd.NA}).astype(
-    {"minor": "Int64", "major": "Int64"}
-)
-
-_FLAT = (
-    "No allelic imbalance stands out from the noise, so no LOH is called and purity is not estimable. The sample has "
-    "either no such aberration or too few tumour cells to show one."
-)
-_NO_DEPTH = (
-    "There is no usable depth, so copy numbers are not given. The strongest imbalance is taken for LOH, though a gain "
-    "in a purer sample can look the same: give the purity if it is known."
-)
-_NO_NORMAL = (
-    "There is no matched normal. In a nearly pure sample, or from calls, only its length tells inherited homozygosity "
-    "from copy-neutral LOH, so long runs in a child of related parents are called as LOH."
-)
-
-
-@dataclass(frozen=True)
-class _Fitted:
-    """What is known of a pair before decoding. A user's own emission needs no survey, and a flat genome no fit."""
-
-    pair: Pair
-    haploid: np.ndarray = field(repr=False)
-    survey: Survey | None
-    fit: PurityFit | None
 
 
 class AllelicLOH(LOHModel):
@@ -83,7 +44,7 @@ class AllelicLOH(LOHModel):
         copies: ``(minor, major)`` of each state.
     """
 
-    name = "allelic"
+    name = NAME
     copies = COPIES
 
     def __init__(
@@ -110,7 +71,7 @@ class AllelicLOH(LOHModel):
 
     def graph(self, pair: Pair) -> FactorGraph:
         """The fitted factors for one pair: ``start``, ``evidence`` and ``transition``, over the variables ``z``."""
-        return self._graph(next(self._fit([pair])))[0]
+        return self._graph(self._fit([pair])[0])[0]
 
     def call(self, pair: Pair) -> LOHCalls:
         return self.call_batch([pair])[0]
@@ -120,26 +81,29 @@ class AllelicLOH(LOHModel):
         """The calls of several pairs on one device, whose grids of purity and ploidy are scored as one batch."""
         return [self._decode(fitted) for fitted in self._fit(pairs)]
 
-    def _fit(self, pairs: Sequence[Pair]) -> Iterator[_Fitted]:
-        for pair in pairs:
-            self._check(pair)
-        haploid = [haploid_sites(pair, self.sex) for pair in pairs]
-        surveys = [None if self.emission else survey(read_signals(*own)) for own in zip(pairs, haploid, strict=True)]
-        aberrant = [found for found in surveys if found and found.aberrant]
-        fits = iter(fit_purity(aberrant, self.purity, self.ploidy) if aberrant else ())
-        for pair, single, found in zip(pairs, haploid, surveys, strict=True):
-            yield _Fitted(pair, single, found, next(fits) if found and found.aberrant else None)
+    def _fit(self, pairs: Sequence[Pair]) -> list[Fitted]:
+        surveyed = [self._survey(pair) for pair in pairs]
+        aberrant = {place: own.survey for place, own in enumerate(surveyed) if own.survey and own.survey.aberrant}
+        fits = dict(zip(aberrant, fit_purity(list(aberrant.values()), self.purity, self.ploidy), strict=True))
+        return [replace(own, fit=fits.get(place)) for place, own in enumerate(surveyed)]
 
-    def _check(self, pair: Pair) -> None:
+    def _survey(self, pair: Pair) -> Fitted:
         if pair.paired:
             check_pair(pair, identity=self.check)
-            if self.check:
-                refuse_imbalanced_normal(pair)
+        elif self.check:
+            refuse_somatic_variants(pair)
+        haploid = haploid_sites(with_faint_alleles(pair), self.sex)
+        if self.emission is not None:
+            return Fitted(pair, haploid)
+        found = survey(read_signals(pair, haploid))
+        if self.check:
+            refuse_aberrant_normal(found, haploid)
+        return Fitted(pair, haploid, found)
 
-    def _graph(self, fitted: _Fitted) -> tuple[FactorGraph, Tensor]:
+    def _graph(self, fitted: Fitted) -> tuple[FactorGraph, Tensor]:
         """The graph, and ``(T,)`` the sites whose own alleles bear on it."""
         pair, found, fit = fitted.pair, fitted.survey, fitted.fit
-        prior = fit.prior if fit else state_prior(pair.gaps.new_tensor([self.ploidy or 2]).float())
+        prior = fit.states.prior if fit else state_prior(pair.gaps.new_tensor([self.ploidy or 2]).float())
         if found is None:
             assert self.emission is not None
             emission, informative = self.emission(pair), (pair.normal == HET) | (not pair.paired)
@@ -154,85 +118,20 @@ class AllelicLOH(LOHModel):
         graph.add("transition", self.transition(pair.gaps, prior), *z.neighbours)
         return graph, informative
 
-    def _decode(self, fitted: _Fitted) -> LOHCalls:
+    def _decode(self, fitted: Fitted) -> LOHCalls:
         graph, used = self._graph(fitted)
-        posterior, lost = infer(graph), _WITH_COPIES["loh"].to_numpy()
-        states, marginals = posterior.map("z").cpu().numpy(), posterior.marginals("z")
-        p_loh = (marginals @ marginals.new_tensor(lost)).clamp(0, 1).double().cpu().numpy()
-        has_copies = fitted.survey is None or (fitted.fit is not None and _shows_copies(fitted.survey))
-        states = states if has_copies else lost[states]
-        states[fitted.haploid], p_loh[fitted.haploid] = UNKNOWN, 0
-        informative = used.cpu().numpy() & ~fitted.haploid
-        meanings = _WITH_COPIES if has_copies else _WITHOUT_COPIES
-        sites, segments = site_and_segment_frames(fitted.pair, states, p_loh, informative, meanings)
-        purity, ploidy = _estimates(fitted)
-        definitions = {name: describe(getattr(self, name) or fitted_emission) for name in ("transition", "emission")}
-        return LOHCalls(
-            *(sites, segments, informative, self.name),
-            parameters=definitions | {"evidence": describe(self.evidence)} | _parameters(fitted),
-            purity=self.purity or purity,
-            ploidy=self.ploidy or ploidy,
-            notes=(*_notes(fitted, self.purity or purity), *haploid_note(fitted.pair, fitted.haploid)),
-        )
+        p_loh, states = _likeliest(infer(graph).marginals("z"))
+        definitions = {"transition": self.transition, "emission": self.emission or fitted_emission}
+        named = {name: describe(value) for name, value in (definitions | {"evidence": self.evidence}).items()}
+        return as_calls(fitted, states, p_loh, used.cpu().numpy(), named, purity=self.purity, ploidy=self.ploidy)
 
 
-def _shows_copies(found: Survey) -> bool:
-    return found.signals.depth is not None
+def _likeliest(marginals: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """``(T,)`` each site's chance of LOH, and its likeliest state on the side that this chance favours.
 
-
-def _estimates(fitted: _Fitted) -> tuple[float | None, float | None]:
-    """Purity and ploidy, where the data fix them."""
-    found, fit = fitted.survey, fitted.fit
-    if not found or not fit or isinstance(found.signals.alleles, Calls):
-        return None, None
-    if fit.purity_range[1] - fit.purity_range[0] > WIDEST_PURITY_RANGE:
-        return None, None
-    return round(fit.best.purity, 3), round(fit.best.ploidy, 2) if _shows_copies(found) else None
-
-
-def _parameters(fitted: _Fitted) -> dict[str, Any]:
-    found, fit = fitted.survey, fitted.fit
-    if not found:
-        return {}
-    parameters: dict[str, Any] = {
-        "aberrant": found.aberrant,
-        "aberration_log_odds": round(float(found.evidence.max()), 1),
-        "noise": {name: float(f"{float(value):.4g}") for name, value in found.noise.items()},
-    }
-    if fit and not isinstance(found.signals.alleles, Calls):
-        grid = {"purity": fit.purities, "ploidy": fit.ploidies, "log_score": fit.log_scores}
-        parameters |= {
-            "best": _rounded(asdict(fit.best)),
-            "runner_up": fit.runner_up and _rounded(asdict(fit.runner_up)),
-            "purity_range": [round(end, 3) for end in fit.purity_range],
-            "depth_compression": round(fit.compression, 2),
-            "purity_grid": {name: values.double().round(decimals=3).tolist() for name, values in grid.items()},
-        }
-    return parameters
-
-
-def _rounded(values: dict[str, float]) -> dict[str, float]:
-    return {name: round(value, 3) for name, value in values.items()}
-
-
-def _notes(fitted: _Fitted, purity: float | None) -> Iterator[str]:
-    found, fit = fitted.survey, fitted.fit
-    if not found:
-        return
-    if isinstance(found.signals.alleles, Calls):
-        yield GENOTYPE_LIMITS
-    elif not fit:
-        yield _FLAT
-    else:
-        if not _shows_copies(found):
-            yield _NO_DEPTH
-        if purity is None:
-            low, high = fit.purity_range
-            yield f"Purity is not estimable: values from {low:.2f} to {high:.2f} fit. Calls assume {fit.best.purity:.2f}."
-        elif (other := fit.runner_up) and other.log_score > -CLOSE_RUNNER_UP:
-            yield (
-                f"Purity {other.purity:.2f} with ploidy {other.ploidy:.1f} fits almost as well, and may give other "
-                "calls. Give the purity or ploidy if either is known."
-            )
-    if not fitted.pair.paired:
-        yield _NO_NORMAL
+    Where evidence is thin, this errs at fewer sites than the single best path does.
+    """
+    lost = minor_and_major(marginals)[0] == 0
+    p_loh = (marginals @ lost.to(marginals)).clamp(0, 1)
+    states = marginals.masked_fill((p_loh > 0.5)[:, None] != lost, -1).argmax(1)
+    return p_loh.double().cpu().numpy(), states.cpu().numpy()

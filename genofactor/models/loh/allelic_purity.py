@@ -3,21 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import max_pool2d, pad
-from torch.nn.utils.rnn import pad_sequence
 
 from genofactor.factors.alleles import Calls, Fractions
 from genofactor.factors.copy_number import ABSENT, depth_emission, expected_depth, expected_imbalance, state_prior
-from genofactor.inference.chain.posterior import chain
+from genofactor.factors.transitions import Jump
+from genofactor.inference.chain.posterior import ChainPosterior, chain
 from genofactor.models.loh.allelic_survey import (
     DEPTH_WAVES,
     FINE_LEVELS,
     Survey,
-    as_inherited,
     imbalance_levels,
-    sticky,
 )
 
 LOWEST_PURITY, PLOIDIES, COMPRESSIONS = 0.04, (1.2, 5.5), (0.4, 1.0)
@@ -28,10 +27,12 @@ MOST_STRETCHES = 100  # the largest; the rest add time and little else
 FULL_SHARE = 0.01  # of the sites; a smaller stretch counts for less
 # How far a whole stretch may lie from its state: subclones, saturating probes and uneven noise.
 IMBALANCE_MISFIT, COMPRESSED_MISFIT, NOISE_MISFIT, DEPTH_MISFIT = 0.03, 0.25, 0.08, 0.08
-UNEXPLAINED = -6.0  # nats, for a stretch that fits no state
+REDRAW = 0.6  # the chance that a stretch is more than a piece of the one before
+UNEXPLAINED = -9.0  # nats, for a stretch that fits no state
 ABSENT_SHARE_COST = 100.0  # nats for a whole genome with no copy
-HIGH_PLOIDY, HIGH_PLOIDY_COST = 2.5, 2.0  # nats for each further copy
+USUAL_PLOIDY, PLOIDY_COST = (1.8, 2.5), 2.0  # nats for each copy outside that range
 PLAUSIBLE, DISTINCT_PURITY, DISTINCT_PLOIDY = 2.0, 0.05, 0.4
+PRIOR_STRETCHES = 4  # what the prior over states counts for against the stretches found
 THEORY_SHARE = 0.002  # of the sites: what a state's expected values count for against its observed ones
 
 
@@ -43,13 +44,26 @@ class Solution:
 
 
 @dataclass(frozen=True)
+class States:
+    """``(S,)`` what the sample shows in each state, and how common each is."""
+
+    imbalance: Tensor
+    depth: Tensor
+    stretches: Tensor
+    depth_waves: float  # log2; how far a whole stretch typically lies from its state's depth
+
+    @property
+    def prior(self) -> Tensor:
+        return self.stretches / self.stretches.sum()
+
+
+@dataclass(frozen=True)
 class PurityFit:
     """The best candidate, and its states as the sample shows them.
 
     Attributes:
         purity_range: The least and most of the candidates that fit about as well.
         compression: Measured over true log ratios.
-        imbalance, depth, prior: ``(S,)`` for each state.
         purities, ploidies, log_scores: The coarse grid, and ``(purities, ploidies)`` scores less the best.
     """
 
@@ -57,9 +71,7 @@ class PurityFit:
     runner_up: Solution | None
     purity_range: tuple[float, float]
     compression: float
-    imbalance: Tensor
-    depth: Tensor
-    prior: Tensor
+    states: States
     purities: Tensor
     ploidies: Tensor
     log_scores: Tensor
@@ -72,16 +84,14 @@ class Stretches:
         kept = survey.sites.argsort(descending=True, stable=True)[:MOST_STRETCHES].sort().values
         self.share = survey.sites[kept] / survey.sites[kept].sum()
         self.weight = (self.share / FULL_SHARE).sqrt().clamp(max=1)
-        apart = pad(survey.gaps.clamp(max=1e12).double().cumsum(0), (1, 0))
-        self.gaps = apart[kept].diff().float()
         self.levels = imbalance_levels(FINE_LEVELS, self.share)
         is_array = isinstance(survey.signals.alleles, Fractions)
         self.background = max(1 - float(survey.noise["high"] - survey.noise["low"]), 0) if is_array else 0.0
+        self.graded = not isinstance(survey.signals.alleles, Calls)
         self.likelihood = survey.alleles[kept].exp()
-        self.alleles = self._with_misfit(survey.spread)
-        if not survey.signals.pair.paired:
-            inherited = as_inherited(survey.alleles, survey.bases, survey.resolution)[kept]
-            self.alleles = torch.maximum(self.alleles, inherited[:, None])
+        self.alleles = self._with_misfit(survey.signals.alleles.spread(survey.noise))
+        self.inherited = survey.inherited[kept, None]
+        self.faintest = 0.0 if survey.signals.pair.paired else survey.signals.alleles.faintest(survey.noise)
         self.depth, self.depth_weight = survey.depth[kept], survey.depth_weight[kept]
         centred = self.depth - self.share @ self.depth
         misfit = DEPTH_WAVES**2 + DEPTH_MISFIT**2 * (centred**2 + self.share @ centred**2)
@@ -91,34 +101,45 @@ class Stretches:
         """``(C, S)`` imbalance and depth of each state, for ``(C, 3)`` candidates."""
         purity, ploidy, compression = candidates[:, :, None].unbind(1)
         mean = ((self.depth / compression).exp2() @ self.share).log2()[:, None]
-        return expected_imbalance(purity, self.background), compression * (expected_depth(purity, ploidy) + mean)
+        imbalance = expected_imbalance(purity, ploidy, self.background)
+        return imbalance, compression * (expected_depth(purity, ploidy) + mean)
 
     def evidence(self, candidates: Tensor) -> Tensor:
         """``(C, G, S)`` log-likelihoods."""
         imbalance, depth = self.expected(candidates)
-        level = torch.bucketize(imbalance, (self.levels[1:] + self.levels[:-1]) / 2)
-        fit = depth_emission(self.depth, self.precision, depth).add_(self.alleles.T[level].mT).clamp_(min=UNEXPLAINED)
+        alleles = self.alleles.maximum(self.inherited).T[self._level(imbalance)].mT
+        fit = (
+            depth_emission(self.depth, self.precision, depth)
+            .add_(alleles)
+            .clamp_(min=UNEXPLAINED * self.weight[:, None])
+        )
         fit[..., ABSENT] -= ABSENT_SHARE_COST * self.share
-        return fit.mul_(self.weight[:, None])
+        return fit
 
-    def observed(self, candidate: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """``(S,)`` imbalance, depth and prior of each state, drawn towards the stretches that it explains."""
+    def states(self, candidate: Tensor) -> States:
+        """A candidate's states, each drawn towards the stretches that it explains."""
         imbalance, depth = (values[0] for values in self.expected(candidate[None]))
         evidence, prior = self.evidence(candidate[None])[0], state_prior(candidate[1:2])
-        member = chain(evidence, sticky(self.gaps, prior), start=prior.log()).marginals()
-        member = member * (evidence > UNEXPLAINED / 2 * self.weight[:, None])
+        explained = evidence.minimum(self.alleles[:, self._level(imbalance)]) > UNEXPLAINED * self.weight[:, None]
+        member = _over_stretches(evidence, prior).marginals() * explained
         share = member * self.share[:, None]
 
         def blend(theory: Tensor, seen: Tensor) -> Tensor:
             return (THEORY_SHARE * theory + (seen * share).sum(0)) / (THEORY_SHARE + share.sum(0))
 
-        seen = (self.likelihood @ self.levels / self.likelihood.sum(1))[:, None]
-        counts = self.weight @ member + len(prior) / 4 * prior
-        return (
-            blend(imbalance, seen) * (imbalance > 0),
-            blend(depth, torch.where(self.depth_weight[:, None] > 0, self.depth[:, None], depth)),
-            counts / counts.sum(),
-        )
+        seen_imbalance = (self.likelihood @ self.levels / self.likelihood.sum(1))[:, None]
+        seen_depth = torch.where(self.depth_weight[:, None] > 0, self.depth[:, None], depth)
+        depth = blend(depth, seen_depth)
+        if self.graded:
+            imbalance = blend(imbalance, seen_imbalance) * (imbalance > 0)
+        # With no normal, so faint an allele cannot be told from the noise of homozygous sites.
+        imbalance[imbalance > 0.5 - self.faintest] = 0.5
+        waves = ((seen_depth - depth).square() * share).sum() / share.sum().clamp(min=THEORY_SHARE)
+        counts = self.weight @ member + PRIOR_STRETCHES * prior
+        return States(imbalance, depth, counts, max(float(waves.sqrt()), DEPTH_WAVES / 4))
+
+    def _level(self, imbalance: Tensor) -> Tensor:
+        return torch.bucketize(imbalance, (self.levels[1:] + self.levels[:-1]) / 2)
 
     def _with_misfit(self, spread: float) -> Tensor:
         """``(G, levels)`` log-likelihoods, when a stretch's own imbalance scatters around its state's.
@@ -134,6 +155,8 @@ class Stretches:
 
 def fit_purity(surveys: Sequence[Survey], purity: float | None, ploidy: float | None) -> list[PurityFit]:
     """Score a grid for each tumour, then climb its highest peaks."""
+    if not surveys:
+        return []
     tumors = [Stretches(survey) for survey in surveys]
     axes = [_axes(survey, purity, ploidy) for survey in surveys]
     coarse = _scores(tumors, [torch.cartesian_prod(*own) for own in axes])
@@ -171,13 +194,14 @@ def _scores(tumors: Sequence[Stretches], candidates: Sequence[Tensor]) -> list[T
     evidence = [
         pad(t.evidence(own), (0, 0, 0, longest - len(t.share))) for t, own in zip(tumors, candidates, strict=True)
     ]
-    ploidy, repeats = torch.cat(list(candidates))[:, 1:2], torch.tensor(counts)
-    gaps = pad_sequence([tumor.gaps for tumor in tumors], batch_first=True)
-    lengths = torch.tensor([len(tumor.share) for tumor in tumors]).repeat_interleave(repeats)
-    prior = state_prior(ploidy)
-    transition = sticky(gaps.repeat_interleave(repeats.to(gaps.device), 0), prior)
-    total = chain(torch.cat(evidence), transition, lengths, start=prior.log()).log_partition
-    return list((total - HIGH_PLOIDY_COST * (ploidy[:, 0] - HIGH_PLOIDY).clamp(min=0)).split(counts))
+    ploidy = torch.cat(list(candidates))[:, 1:2]
+    lengths = np.repeat([len(tumor.share) for tumor in tumors], counts)
+    total = _over_stretches(torch.cat(evidence), state_prior(ploidy), lengths).log_partition
+    return list((total - PLOIDY_COST * (ploidy - ploidy.clamp(*USUAL_PLOIDY)).abs()[:, 0]).split(counts))
+
+
+def _over_stretches(evidence: Tensor, prior: Tensor, lengths: np.ndarray | None = None) -> ChainPosterior:
+    return chain(evidence, Jump(prior.new_tensor(REDRAW), prior), lengths, start=prior.log())
 
 
 def _peaks(axes: list[Tensor], surface: Tensor, compression: Tensor) -> Tensor:
@@ -213,5 +237,5 @@ def _fit(tumor: Stretches, axes: list[Tensor], surface: Tensor, peaks: Tensor, h
     plausible = torch.cat([axes[0][surface.amax(1) > top - PLAUSIBLE], peaks[heights > top - PLAUSIBLE, 0]])
     purity_range, winner = (float(plausible.min()), float(plausible.max())), peaks[order[0]]
     return PurityFit(
-        best, next(distinct, None), purity_range, float(winner[2]), *tumor.observed(winner), *axes[:2], surface - top
+        best, next(distinct, None), purity_range, float(winner[2]), tumor.states(winner), *axes[:2], surface - top
     )

@@ -1,5 +1,6 @@
 """From a pair to what the allelic model reads: alleles at the sites that may be heterozygous, and depth."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ RAREST_ALLELE = 0.01  # population frequencies differ between peoples, so none r
 LEAST_HOMOZYGOUS_SHARE = 0.3  # with fewer, homozygous sites were left out and show no clusters
 EVEN_COVERAGE = 0.4  # log2; the most that depth varies between neighbours, beyond sampling, without capture
 CAPTURE_VARIANCE = 0.01  # of a site's depth ratio, however many reads it has
+MOST_READ_ERRORS = 0.01
 SPIKE = 2  # standard deviations beyond both neighbours
 
 
@@ -77,6 +79,15 @@ def read_signals(pair: Pair, haploid: np.ndarray) -> Signals:
     return Signals(pair, alleles[rows], rows, weight, parameters | _germline(pair, rows), _depth(pair, diploid))
 
 
+def with_faint_alleles(pair: Pair) -> Pair:
+    """A lone tumour called heterozygous wherever its reads show a second allele, so that a lost X is not a male's."""
+    if pair.paired or pair.tumor_counts is None:
+        return pair
+    errors, marked = MOST_READ_ERRORS * pair.tumor_counts.sum(1), copy.copy(pair)
+    marked.tumor = pair.tumor.masked_fill(pair.tumor_counts.amin(1) > errors + 3 * errors.sqrt() + 1, HET)
+    return marked
+
+
 def _reads(pair: Pair, genotypes: Tensor) -> tuple[Alleles, Tensor, dict[str, Parameter]]:
     assert pair.tumor_counts is not None
     tumor = _at_most(pair.tumor_counts)
@@ -124,7 +135,7 @@ def _fractions(pair: Pair, genotypes: Tensor) -> tuple[Alleles, Tensor, dict[str
 
 def _calls(pair: Pair, genotypes: Tensor) -> tuple[Alleles, Tensor, dict[str, Parameter]]:
     parameters = {
-        "false_het": Parameter(0.01, 0.001, 0.08),
+        "false_het": Parameter(0.04, 0.001, 0.1),
         "missed_het": Parameter(0.05, 0.001, 0.5) if pair.paired else Parameter.fixed(0.02),
     }
     return Calls(genotypes, pair.tumor), pair.tumor != NO_CALL, parameters
@@ -165,8 +176,9 @@ def _depth(pair: Pair, diploid: Tensor) -> Depth | None:
         if _uneven(tumor[tumor > 0]):
             return None
     rows = ((weight > 0) & diploid).nonzero()[:, 0]
-    if len(rows) < 3 or not (sd := robust_sd(ratio[rows].diff()) / 2**0.5) and ratio[rows].std() == 0:
+    if len(rows) < 3 or ratio[rows].std() == 0:
         return None
+    sd = robust_sd(ratio[rows].diff()) / 2**0.5
     kept = weight[rows] * _independence(pair, rows)
     blank = torch.zeros_like(ratio)
     smooth = _without_spikes(ratio[rows] - ratio[rows].median(), SPIKE * sd)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from genofactor.factors.alleles import Fractions, Noise, allele_emission
+from genofactor.factors.alleles import Noise, allele_emission
 from genofactor.factors.copy_number import COPIES, depth_emission
 from genofactor.factors.transitions import Jump, haldane
 from genofactor.inference.chain.posterior import chain
@@ -18,13 +18,14 @@ LEVELS = len(COPIES)  # so that every chain runs on one compiled kernel
 FINE_LEVELS = 8 * (2 * LEVELS - 2) + 1
 MOST_SITES, MOST_BINS, HETS_PER_BIN = 120_000, 4000, 6
 NOISE_ROUNDS = 3
-# Noise differs a little between regions, which looks like an imbalance of up to this many standard deviations.
-ARRAY_RESOLUTION, READ_RESOLUTION, FINEST_IMBALANCE = 0.6, 0.5, 0.015
 TWO_BANDS = 1.3  # standard deviations of imbalance from which fractions part visibly, and wider noise fits no longer
 DEPTH_WAVES = 0.02  # log2; how far GC content and the like shift a long stretch
 INHERITED_LENGTH = 1e6  # base pairs; the mean of a run of inherited homozygosity
 ABERRANT = 10.0  # nats by which a stretch must beat every explanation that needs no tumour
-GERMLINE_VARIANTS, GERMLINE_SHARE = 5e6, 0.05  # the most that inherited duplications cover, in base pairs or as a share
+SITE_ALLOWANCE = 0.005  # nats a site, so that length alone cannot make a slight misfit significant
+LINKAGE_ALLOWANCE = 10.0  # nats; neighbouring genotypes are not independent, which matters with no normal
+# Inherited duplications and paralogues look imbalanced too, but are shorter than this, or than this share of the input.
+GERMLINE_LENGTH, GERMLINE_SHARE = 4e6, 0.03
 
 
 @dataclass(frozen=True)
@@ -33,27 +34,24 @@ class Survey:
 
     Attributes:
         noise: Of the alleles.
-        spread, resolution: One site's standard deviation, and the least imbalance that can be told from noise.
         alleles: ``(G, FINE_LEVELS)`` log-likelihoods at ``imbalance_levels``, less each stretch's best.
+        inherited: ``(G,)`` the same, for a run of inherited homozygosity of that length; a normal rules it out.
         depth, depth_weight: ``(G,)`` mean log2 ratios, and the summed weights behind them.
         depth_variance: Of a site of weight 1, with what neighbours share counted in.
         sites, bases: ``(G,)`` sizes.
-        gaps: ``(G - 1,)`` between their centres; infinite between chromosomes.
         evidence: ``(G,)`` nats for an aberration.
         aberrant: Whether the tumour differs from a normal genome at all.
     """
 
     signals: Signals
     noise: Noise
-    spread: float
-    resolution: float
     alleles: Tensor
+    inherited: Tensor
     depth: Tensor
     depth_weight: Tensor
     depth_variance: float
     sites: Tensor
     bases: Tensor
-    gaps: Tensor
     evidence: Tensor
     aberrant: bool
 
@@ -118,37 +116,42 @@ def survey(signals: Signals) -> Survey:
 
     fine = _interpolate(stretches.total((table - table.amax(1, keepdim=True)), bins.first))
     fine -= fine.amax(1, keepdim=True)
-    resolution = _resolution(signals, noise)
-    evidence = _evidence_of_aberration(fine, stretches.bases, resolution, signals.pair.paired)
-    least = 0 if signals.pair.paired else min(GERMLINE_VARIANTS, GERMLINE_SHARE * float(stretches.bases.sum()))
-    aberrant = bool(stretches.bases[evidence > ABERRANT].sum() > least)
+    inherited = _as_inherited(fine, signals, noise) - stretches.bases / INHERITED_LENGTH
+    sites = stretches.total(weight, rows)
+    evidence = -(_as_balanced(fine, signals, noise) + _allowance(sites, signals)).maximum(inherited)
+    beyond_germline = _longer_than_germline_variants(sites, stretches.bases) | signals.pair.paired
+    aberrant = bool(((evidence > ABERRANT) & beyond_germline).any())
     return Survey(
-        *(signals, noise, signals.alleles.spread(noise), resolution, fine, *_mean_depth(signals, stretches), variance),
-        *(stretches.total(weight, rows), stretches.bases, stretches.gaps, evidence, aberrant),
+        *(signals, noise, fine, inherited, *_mean_depth(signals, stretches), variance),
+        *(sites, stretches.bases, evidence, aberrant),
     )
 
 
-def as_inherited(alleles: Tensor, bases: Tensor, resolution: float) -> Tensor:
-    """``(G,)`` log-likelihood that each stretch is a run of inherited homozygosity."""
-    homozygous = imbalance_levels(FINE_LEVELS, alleles) >= 0.5 - resolution
-    return alleles[:, homozygous].amax(1) - bases / INHERITED_LENGTH
+def _as_balanced(alleles: Tensor, signals: Signals, noise: Noise) -> Tensor:
+    return alleles[:, imbalance_levels(FINE_LEVELS, alleles) <= signals.alleles.resolution(noise)].amax(1)
 
 
-def _evidence_of_aberration(alleles: Tensor, bases: Tensor, resolution: float, paired: bool) -> Tensor:
-    balanced = alleles[:, imbalance_levels(FINE_LEVELS, alleles) <= resolution].amax(1)
-    return -(balanced if paired else torch.maximum(balanced, as_inherited(alleles, bases, resolution)))
+def _as_inherited(alleles: Tensor, signals: Signals, noise: Noise) -> Tensor:
+    homozygous = imbalance_levels(FINE_LEVELS, alleles) >= 0.5 - signals.alleles.faintest(noise)
+    return alleles[:, homozygous].amax(1) - (torch.inf if signals.pair.paired else 0)
 
 
-def _resolution(signals: Signals, noise: Noise) -> float:
-    deviations = ARRAY_RESOLUTION if isinstance(signals.alleles, Fractions) else READ_RESOLUTION
-    return max(deviations * signals.alleles.spread(noise), FINEST_IMBALANCE)
+def _allowance(sites: Tensor, signals: Signals) -> Tensor:
+    """Nats that a balanced stretch may lose to what the model leaves out."""
+    return SITE_ALLOWANCE * sites + (0 if signals.pair.paired else LINKAGE_ALLOWANCE)
+
+
+def _longer_than_germline_variants(sites: Tensor, bases: Tensor) -> Tensor:
+    """A few sites that span a gap in a panel do not make a long stretch."""
+    length = torch.minimum(bases, sites / sites.sum() * bases.sum())
+    return length > (GERMLINE_SHARE * bases.sum()).clamp(max=GERMLINE_LENGTH)
 
 
 def _beyond_noise(imbalance: Tensor, signals: Signals, noise: Noise) -> Tensor:
     """Imbalances, with 0 for those that wider noise explains as well: the slight, and any that the whole genome has."""
     lowest = float(imbalance.quantile(0.1))
     shared = lowest if lowest < TWO_BANDS * signals.alleles.spread(noise) else 0
-    return imbalance * (imbalance**2 > shared**2 + _resolution(signals, noise) ** 2)
+    return imbalance * (imbalance**2 > shared**2 + signals.alleles.resolution(noise) ** 2)
 
 
 def _mean_depth(signals: Signals, runs: Runs) -> tuple[Tensor, Tensor]:
