@@ -127,6 +127,17 @@ class FactorGraph:
         other.groups[name] = _group(name, table, self.group(name).scope)
         return other
 
+    def to(self, device: torch.device | str) -> "FactorGraph":
+        """A copy of the graph with its tables on a device."""
+        other = self.copy()
+        for name, group in self.groups.items():
+            table = group.table
+            moved = (
+                Jump(table.redraw.to(device), table.prior.to(device)) if isinstance(table, Jump) else table.to(device)
+            )
+            other.groups[name] = FactorGroup(name, moved, group.scope, group.count)
+        return other
+
     def copy(self) -> "FactorGraph":
         """A graph that can grow without changing this one. Variables and tensors are shared."""
         other = FactorGraph()
@@ -178,7 +189,9 @@ class FactorGraph:
         """Refuse NaN and ``+inf``, naming the group."""
         for name, group in self.groups.items():
             if not (group.dense() < torch.inf).all():
-                raise InputError(f"the table of {name!r} holds NaN or +inf: log-potentials must be finite or -inf")
+                raise InputError(
+                    f"the table of {name!r} holds NaN or +inf: log-potentials must be finite, or -inf for impossible"
+                )
 
     @property
     def dtype(self) -> torch.dtype:

@@ -40,6 +40,8 @@ def observe(graph: FactorGraph, evidence: Evidence | None) -> Observations:
 def state_indices(selection: Selection, states: States) -> Tensor:
     """``(..., variables)`` states of the selection's whole array, ``UNOBSERVED`` outside the selection."""
     variables = selection.variables
+    if isinstance(states, str) and selection.role == "all":  # the usual evidence for a network, so kept cheap
+        return torch.full((len(variables),), _state_index(variables, states))
     indices = _indices(variables, states)
     # An array of one variable takes a bare column of rows too, since nothing else could be meant.
     if selection.scalar or indices.ndim == 0 or (len(selection) == 1 and indices.shape[-1] != 1):
@@ -63,13 +65,18 @@ def indicator(observed: Tensor, states: int, dtype: torch.dtype) -> Tensor:
 
 def _indices(variables: Variables, states: States) -> Tensor:
     if not isinstance(states, Tensor) and (given := np.asarray(states)).dtype.kind in "UO":
-        names, inverse = np.unique(given.astype(str), return_inverse=True)
-        if unknown := [name for name in names.tolist() if name not in variables.states]:
-            raise InputError(f"{variables.name!r} has no state {unknown[0]!r}; it has {', '.join(variables.states)}")
-        return torch.tensor([variables.states.index(name) for name in names])[torch.as_tensor(inverse)]
+        names = given.ravel().tolist()
+        index_of = {name: _state_index(variables, str(name)) for name in dict.fromkeys(names)}
+        return torch.from_numpy(np.fromiter(map(index_of.get, names), np.int64).reshape(given.shape))
     indices = torch.as_tensor(states)
     if indices.is_floating_point():
         raise InputError(f"states for {variables.name!r} must be names or whole numbers, not {indices.dtype}")
     if indices.numel() and (highest := int(indices.max())) >= len(variables.states):
         raise InputError(f"{variables.name!r} has states 0 to {len(variables.states) - 1}, so {highest} is not one")
     return indices.long().clamp(min=UNOBSERVED)
+
+
+def _state_index(variables: Variables, name: str) -> int:
+    if name not in variables.states:
+        raise InputError(f"{variables.name!r} has no state {name!r}; it has {', '.join(variables.states)}")
+    return variables.states.index(name)

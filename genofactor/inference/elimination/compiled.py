@@ -8,6 +8,7 @@ from torch import Tensor
 
 from genofactor.inference.elimination import sweep_kernels as kernels
 from genofactor.inference.elimination.program import Program
+from genofactor.inference.elimination.trace_kernel import trace
 from genofactor.inference.semirings import MAX, Semiring
 
 
@@ -21,7 +22,7 @@ class CompiledSweep:
         self.arena = np.empty((self.code.offsets[-1], starts.shape[1]))
         for self.mode in (kernels.MAX,) if semiring is MAX else (kernels.LINEAR, kernels.LOG):
             totals = kernels.sweep(self.code, source, starts, positions, self.mode, self.arena.ravel())
-            if not np.isnan(totals[0]):
+            if not np.isnan(totals).any():
                 break
         self.totals = torch.from_numpy(totals)
 
@@ -51,5 +52,5 @@ class CompiledSweep:
 
     def _trace(self, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         states, regrets = np.zeros(picks.shape, np.int64), np.tile([np.inf, 0], (self.code.leaves - 1, 1))
-        kernels.trace(self.code, self.arena.ravel(), self.mode, picks, states, regrets)
+        trace(self.code, self.arena.ravel(), self.mode, picks, states, regrets)
         return states, regrets

@@ -40,7 +40,7 @@ class Beliefs(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor, None, None, None]:
-        """The Jacobian is the Hessian of log Z. It is symmetric, so a derivative along ``weights`` gives the product."""
+        """The Jacobian is log Z's Hessian, which is symmetric: the product is a derivative along ``weights``."""
         problem, gradient = ctx.problem, torch.zeros_like(ctx.problem.source)
         leaves = problem.network.leaves
         for rows in problem.blocks(leaves, ctx.rows):

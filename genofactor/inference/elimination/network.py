@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from genofactor.factors.graph import GroupStructure
+from genofactor.inference.elimination.layout_kernels import table_positions
 from genofactor.inference.elimination.program import Plan
-from genofactor.inference.elimination.sweep_kernels import table_positions
 from genofactor.inference.elimination.tree import Search
 
 CACHED_STRUCTURES = 16

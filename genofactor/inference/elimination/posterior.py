@@ -6,18 +6,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genofactor.errors import InputError
 from genofactor.factors.graph import FactorGraph, FactorGroup
 from genofactor.factors.observations import Observations
 from genofactor.factors.variables import Variables
 from genofactor.inference.elimination.gradients import Beliefs, LogPartition, all_beliefs
 from genofactor.inference.elimination.network import Span
 from genofactor.inference.elimination.problem import Problem, Sweep
+from genofactor.inference.general import GeneralPosterior
 from genofactor.inference.memory import memory_budget
-from genofactor.inference.posterior import NO_STATE, Posterior, TopK, require_possible
+from genofactor.inference.posterior import NO_STATE, TopK, require_possible
 from genofactor.inference.semirings import MAX, SUM, Semiring
 
+RESULT_BYTES = 24  # for each marginal: its value, its place, and its value in place
 
-class EliminationPosterior(Posterior):
+
+class EliminationPosterior(GeneralPosterior):
     """The posterior by variable elimination along a contraction tree.
 
     Args:
@@ -30,15 +34,9 @@ class EliminationPosterior(Posterior):
     def __init__(
         self, graph: FactorGraph, observations: Observations, *, max_memory: float | None = None, engine: str = "auto"
     ) -> None:
-        super().__init__(graph, observations)
-        self._dtype, self._device = graph.dtype, graph.device
+        super().__init__(graph, observations, engine)
         self._max_memory = memory_budget(self._device) if max_memory is None else max_memory
-        self._compiled = engine != "torch" and self._device.type == "cpu"
         self._problem = self._bound(observations)
-
-    @property
-    def log_partition(self) -> Tensor:
-        return self._batched(self._totals).to(self._dtype)
 
     @cached_property
     def entropy(self) -> Tensor:
@@ -59,16 +57,13 @@ class EliminationPosterior(Posterior):
         span = self._problem.network.groups[list(self.graph.groups).index(group.name)]
         return _part(self._leaf_marginals, span).unflatten(-1, group.table.shape[-len(group.scope) :])
 
-    def _log_prob(self, variables: Variables, observed: Tensor) -> Tensor:
-        require_possible(self.log_partition)
-        known = self.observations.get(variables.name, observed)
-        labelled = self._bound({**self.observations, variables.name: torch.where(known >= 0, known, observed)})
-        joint = LogPartition.apply(labelled.source, labelled).view(labelled.batch_shape)
-        ruled_out = ((known >= 0) & (observed >= 0) & (known != observed)).any(-1) | (joint == -torch.inf)
-        log_prob = joint - self._batched(self._totals)
-        # Rounding may leave a certain labelling just above zero; taking that off must not take its gradient too.
-        log_prob = log_prob - log_prob.detach().clamp(min=0)
-        return log_prob.masked_fill(ruled_out, -torch.inf).to(self._dtype)
+    @property
+    def _total(self) -> Tensor:
+        return self._batched(self._totals)
+
+    def _total_given(self, observations: Observations) -> Tensor:
+        problem = self._bound(observations)
+        return LogPartition.apply(problem.source, problem).view(problem.batch_shape)
 
     def _sample(self, variables: Variables, count: int, generator: torch.Generator | None) -> Tensor:
         shape = count, self._problem.rows, len(self._problem.observed)
@@ -108,6 +103,10 @@ class EliminationPosterior(Posterior):
     def _whole_marginals(self, leaves: int) -> Tensor:
         """``(..., entries)`` marginals of the first leaves, with zeros in the states that clamping cut out."""
         problem = self._problem
+        if (needed := RESULT_BYTES * problem.rows * problem.network.places[leaves]) > max(self._max_memory, 2**30):
+            raise InputError(
+                f"the marginals of {problem.rows:,} rows need {needed / 1e9:,.3g} GB: ask for fewer at once"
+            )
         beliefs = Beliefs.apply(problem.source, problem, leaves, range(problem.rows))
         if not problem.batch_shape:
             require_possible(beliefs.detach().sum().log())
@@ -123,7 +122,7 @@ class EliminationPosterior(Posterior):
         return self._completed(torch.cat(states, 1), torch.cat(totals))
 
     def _completed(self, states: Tensor, totals: Tensor) -> Tensor:
-        """``(draws, ..., variables)`` assignments from ``(draws, rows, variables)``, with the clamped states put back."""
+        """``(draws, ..., variables)`` from ``(draws, rows, variables)`` states, with the clamped ones put back."""
         states = torch.maximum(states, torch.as_tensor(self._problem.observed.T, device=self._device))
         states.masked_fill_(totals[..., None] == -torch.inf, NO_STATE)
         return states.reshape(len(states), *self._problem.batch_shape, states.shape[-1])

@@ -16,6 +16,7 @@ from genofactor.inference.elimination.compiled import CompiledSweep
 from genofactor.inference.elimination.network import network_of
 from genofactor.inference.elimination.program import Program
 from genofactor.inference.elimination.staged import StagedSweep
+from genofactor.inference.memory import upload
 from genofactor.inference.semirings import Semiring
 
 Sweep: TypeAlias = CompiledSweep | StagedSweep
@@ -94,9 +95,9 @@ class Problem:
         needed = ENTRY_BYTES * (program.entries + working_entries)
         if needed > self.max_memory:
             raise InputError(
-                f"the graph is too large for exact inference: it needs {needed / 1e9:,.3g} GB, with a largest table of "
+                f"the graph is too large for exact inference: it needs {needed / 1e9:.3g} GB, with a largest table of "
                 f"2^{log2(program.tree.sizes.max()):.1f} entries, and the limit is {self.max_memory / 1e9:.3g} GB. "
-                "Use method='loopy' for an approximate answer, or raise max_memory"
+                "Raise the limit (max_memory), or use the loopy method for an approximate answer"
             )
         return int(self.max_memory / needed)
 
@@ -111,7 +112,7 @@ class Problem:
     def _spread(self, starts: np.ndarray) -> Tensor:
         entries = self.network.first_entry[len(starts)]
         leaf, position, first = (
-            torch.as_tensor(array, device=self.source.device)
+            upload(array, self.source.device)
             for array in (self.network.leaf_of_entry[:entries], self.network.positions[:entries], starts)
         )
         return first.index_select(0, leaf).add_(position[:, None])
@@ -153,7 +154,8 @@ class Problem:
 
 
 def split(rows: range, size: int) -> list[range]:
-    return [rows[first : first + size] for first in range(0, len(rows), size)]
+    """At least one block, so that an empty batch has results of the right shape."""
+    return [rows[first : first + size] for first in range(0, max(len(rows), 1), size)]
 
 
 def _observed(graph: FactorGraph, observations: Observations, batch_shape: tuple[int, ...]) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genofactor.inference.elimination.sweep_kernels import step_rounds
+from genofactor.inference.elimination.layout_kernels import step_rounds
 from genofactor.inference.elimination.tree import Tree
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genofactor.inference.elimination.layout_kernels import step_patterns, step_rounds
 from genofactor.inference.elimination.program import Program
-from genofactor.inference.elimination.sweep_kernels import step_patterns, step_rounds
+from genofactor.inference.memory import upload
 from genofactor.inference.semirings import MAX, Semiring, softmax
 
 TARGET, X, Y = range(3)
@@ -62,8 +63,8 @@ def stages_of(program: Program, device: torch.device) -> list[Stage]:
         # An axis of one state leads, so that every step has something to reduce.
         shapes = tuple((1, *(axis // 8 if axis >> table & 1 else 1 for axis in axes)) for table in (TARGET, X, Y))
         named = np.column_stack([np.full(len(steps), len(code.states) - 1), variables[steps, : len(axes)][:, ::-1]])
-        starts = torch.as_tensor(code.offsets[code.steps[steps].T], device=device)
-        stages.append(Stage(starts, shapes, torch.as_tensor(named, device=device), bool(upward[steps[0]])))
+        starts = upload(code.offsets[code.steps[steps].T], device)
+        stages.append(Stage(starts, shapes, upload(named, device), bool(upward[steps[0]])))
     return stages
 
 
@@ -81,7 +82,7 @@ class StagedSweep:
         self.totals = leaves.new_zeros(leaves.shape[1])
         for stage in self.stages:
             table = semiring.reduce(stage.joined(self.arena), tuple(1 + axis for axis in stage.summed))
-            table = table.reshape(stage.starts.shape[1], -1, leaves.shape[1])
+            table = table.reshape(stage.starts.shape[1], prod(stage.shapes[TARGET]), leaves.shape[1])
             peak = table.amax(1, keepdim=True)
             self.arena[stage.entries(TARGET).flatten(1)] = table - peak.nan_to_num(neginf=0)
             if stage.upward:

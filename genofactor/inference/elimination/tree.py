@@ -12,7 +12,7 @@ from genofactor.inference.elimination.order_kernel import WIDEST, min_fill
 
 TERMS_PER_MOVE = 40  # the search stops when it has taken about as long as one sweep for marginals
 MOST_MOVES = 50_000_000  # a few seconds; counted rather than timed, so that plans are repeatable
-FEWEST_PASSES = 16
+FEWEST_PASSES, PASSES_PER_RESTART = 16, 128
 HOTTEST, COLDEST = 0.3, 0.02  # a move that doubles its cost is taken with chance 2^(-1 / temperature)
 SLACK = 4  # variables by which annealing may widen a table on its way
 
@@ -68,14 +68,15 @@ class Search:
         if best is None:
             raise InputError(
                 f"the graph is too large for exact inference: it needs a table over more than {WIDEST} variables "
-                f"(2^{WIDEST} entries). Use method='loopy' for an approximate answer"
+                f"(2^{WIDEST} entries). Use the loopy method for an approximate answer"
             )
         joins = len(best.children)
         passes, moves = FEWEST_PASSES, 0
         while joins and (moves := moves + passes * joins) < min(best.cost / TERMS_PER_MOVE, MOST_MOVES):
-            restarts = [self._greedy(rng.uniform(1, 2, len(self.states) - 1)) for _ in range(passes // 256)]
-            start = min([best, *filter(None, restarts)], key=_cost)
-            best = min(best, start, self._annealed(start, passes), key=_cost)
+            biases = rng.uniform(1, 2, (passes // PASSES_PER_RESTART, len(self.states) - 1))
+            fresh = sorted(filter(None, map(self._greedy, biases)), key=_cost)[:1]
+            best = min(best, *(self._annealed(start, passes) for start in [best, *fresh]), key=_cost)
+            moves += len(fresh) * passes * joins
             passes *= 2
         return best
 

@@ -1,0 +1,47 @@
+"""What the two engines for general graphs share."""
+
+from abc import abstractmethod
+
+import torch
+from torch import Tensor
+
+from genofactor.errors import InputError
+from genofactor.factors.graph import FactorGraph
+from genofactor.factors.observations import Observations
+from genofactor.factors.variables import Variables
+from genofactor.inference.posterior import Posterior, require_possible
+
+
+class GeneralPosterior(Posterior):
+    """A posterior that has CPU kernels beside its torch form, and prices labels by taking them as evidence."""
+
+    def __init__(self, graph: FactorGraph, observations: Observations, engine: str) -> None:
+        super().__init__(graph, observations)
+        if engine not in ("auto", "torch"):
+            raise InputError(f"unknown engine {engine!r} for a general graph: choose auto or torch")
+        self._dtype, self._device = graph.dtype, graph.device
+        self._compiled = engine == "auto" and self._device.type == "cpu"
+
+    @property
+    def log_partition(self) -> Tensor:
+        return self._total.to(self._dtype)
+
+    @property
+    @abstractmethod
+    def _total(self) -> Tensor:
+        """``log_partition`` in full precision: log-probabilities are small differences of such totals."""
+
+    @abstractmethod
+    def _total_given(self, observations: Observations) -> Tensor:
+        """The same under other evidence."""
+
+    def _log_prob(self, variables: Variables, observed: Tensor) -> Tensor:
+        require_possible(self._total)
+        self.graph.batch_shape_with({**self.observations, "": observed})
+        known = self.observations.get(variables.name, observed)
+        joint = self._total_given({**self.observations, variables.name: torch.where(known >= 0, known, observed)})
+        ruled_out = ((known >= 0) & (observed >= 0) & (known != observed)).any(-1) | (joint == -torch.inf)
+        log_prob = joint - self._total
+        # Rounding may leave a certain labelling just above zero; taking that off must not take its gradient too.
+        log_prob = log_prob - log_prob.detach().clamp(min=0)
+        return log_prob.masked_fill(ruled_out, -torch.inf).to(self._dtype)

@@ -1,0 +1,1 @@
+"""Approximate inference by loopy belief propagation."""

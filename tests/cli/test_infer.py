@@ -1,0 +1,103 @@
+import math
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from genofactor.cli.main import app
+from tests.io.test_pgmpy import BIF
+
+UAI = "MARKOV 2 2 3 2 1 0 2 0 1 2 0.25 0.75 6 0.1 0.2 0.7 0.5 0.5 0"  # the same network as BIF
+
+
+@pytest.fixture(autouse=True)
+def models(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("lawn.uai").write_text(UAI)
+    Path("lawn.bif").write_text(BIF)
+
+
+def infer(arguments, evidence=None, name="evidence.txt"):
+    if evidence is not None:
+        Path(name).write_text(evidence)
+        arguments += f" --evidence {name}"
+    return CliRunner().invoke(app, ["infer", *arguments.split()])
+
+
+def numbers(result):
+    assert result.exit_code == 0, result.output
+    return [[float(word) for word in line.split()] for line in result.stdout.splitlines()[1:]]
+
+
+@pytest.mark.parametrize("method", ["exact", "loopy"])
+def test_each_task_prints_the_uai_result(method):
+    assert infer(f"lawn.uai --task MAP --method {method}", "1 1 2").stdout == "MAP\n2 0 2\n"
+    assert infer(f"lawn.uai --task mar --method {method}", "1 0 0").stdout == "MAR\n2 2 1 0 3 0.1 0.2 0.7\n"
+    assert numbers(infer(f"lawn.uai --task PR --method {method}", "1 1 0")) == [[pytest.approx(math.log10(0.4))]]
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    [
+        "1 1 1",
+        "1\n1 1 1\n",
+        "grass\ndamp/wet\n",
+        "id,Rain,GRASS\nfirst,NA,Damp/Wet\n",
+        "rain;grass\r\n;damp/wet\r\n",
+        "variable\tstate\ngrass\tdamp/wet\n",
+    ],
+)
+def test_every_form_of_evidence_gives_the_same_answer(evidence):
+    assert numbers(infer("lawn.bif --task PR", evidence)) == [[pytest.approx(math.log10(0.425))]]
+
+
+@pytest.mark.parametrize("evidence", ["", "0", "1 0"])
+def test_empty_evidence_observes_nothing(evidence):
+    assert numbers(infer("lawn.uai --task PR", evidence)) == [[pytest.approx(0)]]
+
+
+def test_a_table_of_numbers_is_read_by_its_name():
+    assert numbers(infer("lawn.uai --task MAP", "1,0\n2,0\n0,1\n", "cases.csv")) == [[2, 0, 2], [2, 1, 0]]
+
+
+def test_an_impossible_case_is_marked_and_the_others_stand():
+    result = infer("lawn.bif --task MAP", "rain,grass\nNA,None\n1,None\nNA,NA\n")
+    assert numbers(result) == [[2, 0, 2], [2, -1, -1], [2, 1, 0]]
+    assert "probability zero in 1 of 3 cases, first in case 2" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("task", "lines"),
+    [
+        ("MAP", ["case,variable,state", "1,rain,2", "1,grass,None"]),
+        ("MAR", ["case,variable,state,probability", "1,rain,2,1.0", "1,rain,1,0.0", "1,grass,dry,0.0"]),
+    ],
+)
+def test_the_output_table_has_names(task, lines):
+    assert infer(f"lawn.bif --task {task} -o out.csv", "grass\nNone\n").stdout == ""
+    assert Path("out.csv").read_text().splitlines()[: len(lines)] == lines
+
+
+@pytest.mark.parametrize(
+    ("arguments", "evidence", "cause"),
+    [
+        *[(f"lawn.uai --task {task}", "2 0 1 1 2", "probability zero") for task in ("PR", "MAR", "MAP")],
+        ("lawn.uai", "2\n2 0 1 1 2\n2 0 1 1 2", "probability zero in every case"),
+        ("lawn.uai", "1 5 0", "evidence.txt, line 1: an observed variable is 5"),
+        ("lawn.uai", "1\n1 1 3", "line 2: the state of variable 1 is 3"),
+        ("lawn.uai", "2 0 0 0 1", "two different states"),
+        ("lawn.uai", "2 0 1 1", "evidence.txt"),
+        ("lawn.bif", "rain,grass\n2,\n,\n1,\n", "line 3 is empty"),
+        ("lawn.bif", "grass\ndry\nsoggy\n", "line 3, column 'grass': 'soggy' is no state of 'grass', which has 'dry'"),
+        ("lawn.bif", "gras\ndry\n", "no variable 'gras'"),
+        ("lawn.bif", "variable,state\nrain,1\nrain,2\n", "given twice"),
+        ("lawn.bif -o lawn.bif", None, "overwrite the input"),
+        ("lawn.uai --max-memory 1e-8", None, "too large"),
+        ("evidence.txt", "1 0 0", "starts with MARKOV"),
+        ("missing.uai", None, "No such file"),
+    ],
+)
+def test_bad_input_exits_2_with_the_cause(arguments, evidence, cause):
+    result = infer(arguments, evidence)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert cause in result.stderr
