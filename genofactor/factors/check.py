@@ -31,7 +31,7 @@ def check_factor(
             first argument has the same name as the definition's.
         shape: The shape that the answer must have, for a definition with no role.
     """
-    shapes = () if shape is None else (tuple(shape),)
+    shapes: tuple[tuple[int, ...], ...] = () if shape is None else (tuple(shape),)
     if not arguments:
         example = _role(definition, role)
         arguments, shapes = tuple(example.arguments.values()), shapes or example.shapes

@@ -122,7 +122,7 @@ def require_possible(total: Tensor) -> None:
 
 def _target_and_count(target: Target | int | None, count: int) -> tuple[Target | None, int]:
     if isinstance(target, int):
-        target, count = None, target
+        return _target_and_count(None, target)
     if count < 1:
         raise InputError(f"ask for at least one assignment, not {count}")
     return target, count

@@ -3,6 +3,7 @@
 What makes it fast: the S states are one SIMD value that stays in registers; sums run in probability space, at one
 ``exp`` per potential; and beliefs are rescaled only now and then, which keeps the division off the path from
 one site to the next. Semirings and transitions are told apart by their class, so the choice is made when compiling.
+They share this file with the kernels because numba's disk cache does not notice edits to any other.
 """
 
 import math
@@ -10,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit, types
-from numba.extending import intrinsic, overload
+from numba.extending import overload
 
 from genofactor.inference.chain import simd
 from genofactor.inference.chain.layout import TIE
 from genofactor.inference.chain.simd import if_less, inlined, lane_max, lane_sum, load, maximum, store
 
-kernel = njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
+kernel = njit(cache=True, nogil=True, **simd.OPTIONS)
 
 # Within these bounds, whatever underflows in probability space is under 1e-28 of any later message.
 SCALED_DRIFT = 1e20
@@ -64,7 +65,7 @@ class Span(NamedTuple):
     length: int
 
 
-@intrinsic
+@simd.intrinsic
 def _is(_: Any, value: Any, kind: Any) -> Any:
     """``isinstance`` as a constant, so that the branch not taken is compiled out."""
     same = value.instance_class is kind.instance_class
@@ -128,7 +129,7 @@ def _by_kind(**versions: Any) -> Any:
 
     def function(ring: Any, transition: Any, *arguments: Any) -> Any: ...
 
-    @overload(function, jit_options=simd.OPTIONS, strict=False)
+    @overload(function, jit_options=simd.INLINED, strict=False)
     def choose(ring: Any, transition: Any, *arguments: Any) -> Any:
         version = versions[transition.instance_class.__name__]
         return lambda ring, transition, *arguments: version(ring, transition, *arguments)

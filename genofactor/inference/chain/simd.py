@@ -12,13 +12,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 # No reference counting, as kernels never allocate; a division by zero gives inf rather than a check and a branch.
-OPTIONS = {"_nrt": False, "error_model": "numpy", "forceinline": True, "no_cpython_wrapper": True}
-inlined = njit(**OPTIONS, no_cfunc_wrapper=True)
+OPTIONS: Any = {"_nrt": False, "error_model": "numpy"}
+INLINED: Any = OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+inlined: Any = njit(**INLINED)
+intrinsic: Any = extending.intrinsic  # numba's own annotation counts the typing context among a caller's arguments
 
 DOUBLE, INT32, INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
@@ -59,8 +61,8 @@ def _define_operator(symbol: Any, instruction: str) -> None:
     def apply(_: Any, left: Any, right: Any) -> Any:
         return _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]), left, right)
 
-    @overload(symbol, jit_options=OPTIONS)
-    def _(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+    @overload(symbol, jit_options=INLINED, strict=False)
+    def _(left: Any, right: Any) -> Any:
         if isinstance(left, Vector) or isinstance(right, Vector):
             return lambda left, right: apply(left, right)
         return None
