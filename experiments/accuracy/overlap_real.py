@@ -54,9 +54,8 @@ def lambda_reads() -> None:
     alignments = pd.read_table(folder / "sample_ava_overlaps.paf.gz", usecols=[0, 5], header=None, dtype=str)
     aligned = np.zeros((len(table), len(table)), bool)
     aligned[model.rows(alignments[0]), model.rows(alignments[5])] = True
-    print(
-        f"all-against-all alignments shipped with the reads: {describe((aligned | aligned.T)[a, b][judged], shared[judged] > 0)}"
-    )
+    called = (aligned | aligned.T)[a, b][judged]
+    print(f"the all-against-all alignments that come with the reads: {describe(called, shared[judged] > 0)}")
     clone_map = model.assemble()
     print(map_errors(clone_map[clone_map.clone.isin(placed.index)], placed), "\n")
 

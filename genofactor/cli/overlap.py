@@ -196,15 +196,16 @@ def _fit(options: dict[str, Any], step: Step) -> "OverlapModel":
         raise InputError("give the clones' length in base pairs, with either --clone-length BP or --lengths FILE")
 
     from genofactor.io.fingerprints import read_clone_lengths, read_fingerprints, read_sequence_fingerprints
-    from genofactor.models.overlap.model import OverlapModel
 
-    device = set_up(device=options["device"], threads=options["threads"], seed=options["seed"])
-    definitions = load_factors(options["factors"], ("noise", "prior"))
     step("Reading")
     table, own_lengths = read_sequence_fingerprints(path, probes) if probes else (read_fingerprints(path), None)
     if clone_length is None:
         clone_length = read_clone_lengths(lengths, table.clones) if lengths else own_lengths
     step("Fitting")
+    from genofactor.models.overlap.model import OverlapModel  # after reading: a bad file need not wait for torch
+
+    device = set_up(device=options["device"], threads=options["threads"], seed=options["seed"])
+    definitions = load_factors(options["factors"], ("noise", "prior"))
     keywords = {name: options[name] for name in _MODEL_OPTIONS}
     return OverlapModel(clone_length, device=device, **keywords, **definitions).fit(table)
 

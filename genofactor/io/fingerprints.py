@@ -17,6 +17,7 @@ CLONE = ("clone", "clone_id", "clone_name", "clones", "bac", "read", "read_id")
 PROBE = ("probe", "probe_id", "probe_name", "probes", "marker", "marker_id", "marker_name", "oligo", "sts", "kmer")
 READING = ("hit", "value", "signal", "result", "call", "present", "positive")
 LENGTH = ("length", "clone_length", "length_bp", "len", "size", "insert_size", "bp")
+ANNOTATION = ("note", "notes", "remark", "remarks", "comment", "comments", "description", "plate", "well", "library")
 SEQUENCE = ("sequence", "seq", "probe_sequence", *PROBE)
 
 
@@ -59,11 +60,15 @@ def read_probes(path: str | Path) -> ProbeSet:
 
 def read_clone_lengths(path: str | Path, clones: pd.Index) -> np.ndarray:
     """The length of each of these clones, from a table of names and base pairs."""
-    table = read_table(path, header=None)
+    table = read_table(path)
+    if table.columns[-1].isdigit():
+        table = read_table(path, header=False)
     with naming(path):
         names = _clone_names(table, table.find(*CLONE) or table.columns[0])
         column = table.columns[1] if len(table.columns) == 2 and not table.find(*LENGTH) else table.require(*LENGTH)
-        lengths = pd.Series(table.numbers(column), names).reindex(clones)
+        bases = table.numbers(column)
+        refuse_cells(table.text(column), bases % 1 > 0, "is not whole base pairs: write plain digits, and not kb")
+        lengths = pd.Series(bases, names).reindex(clones)
     if lengths.isna().any():
         raise table.error(f"there is no length for {listed(clones[lengths.isna()], 3)}: add a row for every clone")
     return lengths.to_numpy()
@@ -83,7 +88,7 @@ def _is_list(table: Table) -> bool:
 
 def _from_matrix(table: Table) -> Fingerprints:
     name_column = table.find(*CLONE) or table.columns[0]
-    probes = [column for column in table.columns if column != name_column]
+    probes = [column for column in table.columns if column != name_column and column_key(column) not in ANNOTATION]
     require_within_limit(len(table), len(probes))
     clones, cells = _clone_names(table, name_column), _readings(table, probes)
     if cells.min() == MISSING and not (cells == 0).any():
@@ -95,10 +100,10 @@ def _from_list(table: Table) -> Fingerprints:
     if not (table.find(*CLONE) or table.find(*PROBE)):
         table = _headerless_list(table)
     probe_column = table.find(*PROBE) or table.columns[1]
-    clone_column = table.find(*CLONE) or next(column for column in table.columns if column != probe_column)
+    clone_column = table.find(*CLONE) or table.columns[0]
+    if clone_column == probe_column:
+        raise table.error("there is no 'clone' column: add one, or if each row is a probe, transpose the table")
     others = [column for column in table.columns if column not in (clone_column, probe_column)]
-    if len(others) > 1 and not table.find(*CLONE) and all(table.is_numeric(others)):
-        raise table.error("its rows are probes: transpose it, to a row per clone")
     names = table.texts([clone_column, probe_column])
     refuse_cells(names[clone_column], names[clone_column] == "", "is no clone name: fill it in")
     rows, clones = pd.factorize(names[clone_column])

@@ -30,6 +30,7 @@ def saved(tmp_path_factory):
         "p q r\n007 1 0 1\nNA 0 1 1\n",
         "007\t1\t0\t1\nNA\t0\t1\t1\n",
         "p,q,r,Clone ID\n1,0,1,007\n0,1,1,NA\n",
+        "clone,Well,p,q,r,Remarks\n007,A1,1,0,1,\nNA,A2,0,1,1,faint\n",
         "clone,probe\n007,p\nNA,q\n007,r\nNA,r\nNA,r\n",
         "Marker\ttype\tCLONE\n1\tSTS\t007\n2\tSTS\tNA\n3\tovergo\t007\n3\tovergo\tNA\n",
         "007\tp\nNA\tq\n007\tr\nNA\tr\n",
@@ -94,6 +95,7 @@ def test_sequences_are_read_against_probes_in_any_layout(saved, probes):
         (read_fasta, ">a\nAC\n>a x\nGT\n", "line 3: .*repeated"),
         (read_fasta, ">a\nAC\n>b\n", "line 3: 'b' has no sequence"),
         (read_fasta, ">a\nAC\nMKLE\n", "line 3: 'L' is not a base"),
+        (lambda path: read_clone_lengths(path, pd.Index(["a"])), "clone,length\na,40.960\n", "line 2, .*not whole"),
         (read_probes, "ACGT\nACXT\nGGGT\n", "line 2, .*not a probe"),
     ],
 )
@@ -110,7 +112,7 @@ def test_any_text_is_read_or_refused_with_the_files_name(saved, text, reader):
         assert "input" in str(error)
 
 
-@pytest.mark.parametrize("text", ["b\t20\na\t10\nc\t5\n", "Size;start;Clone\n20;1;b\n10;1;a\n"])
+@pytest.mark.parametrize("text", ["b\t20\na\t10\nc\t5\n", "Size;Clone\n20;b\n10;a\n"])
 def test_lengths_are_joined_by_name(saved, text):
     assert read_clone_lengths(saved(text), pd.Index(["a", "b"])).tolist() == [10, 20]
     with pytest.raises(InputError, match="no length for 'z'"):

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy import sparse
 
 from genofactor.errors import InputError
@@ -49,11 +48,9 @@ class Fingerprints:
 
 
 def as_fingerprints(table: Any) -> Fingerprints:
-    """A frame, array, tensor or sparse matrix of 0, 1 and NaN, with a row per clone."""
+    """A frame, array or sparse matrix of 0, 1 and NaN, with a row per clone."""
     if isinstance(table, Fingerprints):
         return table
-    if isinstance(table, torch.Tensor):
-        table = table.detach().to_dense().cpu().numpy()
     if np.ndim(table) != 2:
         raise InputError(f"fingerprints need two axes, clones and probes, not {np.ndim(table)}")
     count, probes = np.shape(table)

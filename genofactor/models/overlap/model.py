@@ -95,7 +95,9 @@ class OverlapModel:
 
     def fit(self, fingerprints: Any) -> Self:
         """Fit a frame, array, tensor or sparse matrix with a row per clone, of 0, 1 and NaN for a missing cell."""
-        device = self.device or (fingerprints.device if isinstance(fingerprints, Tensor) else "cpu")
+        device = self.device or "cpu"
+        if isinstance(fingerprints, Tensor):
+            device, fingerprints = self.device or fingerprints.device, fingerprints.detach().to_dense().cpu().numpy()
         table = as_fingerprints(fingerprints)
         lengths = torch.from_numpy(self._lengths(table.clones)).to(device)
         self._clone_order, probe_order = table.content_order()

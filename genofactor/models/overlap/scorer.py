@@ -44,6 +44,10 @@ class Scorer:
     bins: int
     one_rate: OneRate | None
 
+    def __post_init__(self) -> None:
+        if math.isnan(self.highest_prior_odds):
+            raise InputError("the prior definition must return log chances that are not NaN, +inf or all -inf")
+
     @cached_property
     def grid(self) -> LengthGrid:
         return LengthGrid(self.library.lengths, self.bins, self.library.equal_lengths)
@@ -110,8 +114,6 @@ class Scorer:
         ranks = torch.linspace(0, len(self.library.lengths) - 1, PRIOR_LENGTH_NODES).long()
         spread = self.library.lengths.argsort()[ranks]
         log_prior = self.grid.log_prior(self.prior, self.genome_length, *torch.cartesian_prod(spread, spread).T)
-        if log_prior.isnan().any():
-            raise InputError("the prior definition must return log chances that are not NaN, +inf or all -inf")
         return float(log_odds(log_prior).max())
 
     def likely_pairs(self, least_log_odds: float) -> Iterator[tuple[Tensor, Tensor, Tensor]]:

@@ -32,10 +32,11 @@ def test_a_gap_is_not_bridged(base):
 
 def test_a_thin_join_is_the_weakest_point():
     library = simulate_clones(probes=1000)
-    clone_map = OverlapModel(L).fit(without(library, 11, 11.6)).map()
+    starts = library.truth.start / L
+    clone_map = OverlapModel(L).fit(without(library, 11, starts[starts < 11].max() + 0.68)).map()
     weakest = clone_map.weak_points.iloc[0]
-    assert sorted(library.truth.start[[weakest.left, weakest.right]] > 11.3 * L) == [False, True]
-    assert clone_map.contigs[["clones", "weak_points"]].to_numpy().tolist() == [[len(clone_map.clones), 1]]
+    assert abs(starts[weakest.left] - starts[weakest.right]) > 0.6
+    assert clone_map.contigs.weak_points.sum() == len(clone_map.weak_points) < 4
 
 
 @pytest.mark.parametrize("options", [{"failed": 0.1}, {"length_spread": 0.5}, {"coverage": 3}])

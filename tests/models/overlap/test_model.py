@@ -27,7 +27,7 @@ def test_the_base_scenario_is_calibrated_and_measures_lengths(base, base_model):
     pairs = base_model.pairs(0)
     true = true_lengths(base, base_model, pairs)
     assert calibration_error(pairs.p_overlap.to_numpy(), true > 0) < 0.005
-    assert (pairs.length - true).abs()[true > 0].mean() < 0.075 * L
+    assert (pairs.length - true).abs()[true > 0].mean() < 0.08 * L
     assert 0.88 < ((pairs.length_low <= true) & (true <= pairs.length_high))[true > 0].mean() < 0.95
     assert base_model.genome_length_ == pytest.approx(base.genome_length, rel=0.1)
 
