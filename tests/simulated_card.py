@@ -1,7 +1,7 @@
 """A stand-in for a CUDA card: tensors say that they are on one, and compute on the CPU.
 
 As on a card, an operation that mixes devices fails, and so does ``.numpy()``. Each operation that would make the
-host wait for the card is recorded with the line that asked for it.
+host wait for the card is recorded with the line that asked for it. Other threads do not see the card.
 """
 
 import sys
