@@ -23,7 +23,6 @@ from genofactor.cli.options import (
 from genofactor.errors import InputError
 
 if TYPE_CHECKING:
-    from genofactor.models.overlap.assembly import CloneMap
     from genofactor.models.overlap.model import OverlapModel
     from genofactor.simulate.clones import CloneLibrary
 
@@ -72,7 +71,10 @@ def score(
 
     with output_file(output, inputs=[fingerprints, lengths, probes]) as path, progress(quiet) as step:
         model = _fit(context.params, step)
-        written = _write_pairs(path, model, min_probability, step)
+        from genofactor.io.overlap_results import write_pairs
+
+        step("Scoring")
+        written = write_pairs(path, model, min_probability, lambda share: step("Scoring", share, 1))
     if not quiet:
         dropped = math.comb(len(model.clones_), 2) - written
         typer.echo(f"Wrote {written:,} pairs to {output}; dropped {dropped:,} below probability {min_probability:g}.")
@@ -113,7 +115,9 @@ def build_map(
         step("Building the map")
         clone_map = model.map()
         step("Writing")
-        _write_map(folder, model, clone_map, context.params)
+        from genofactor.io.overlap_results import write_map
+
+        write_map(folder, model, clone_map, context.params)
         if not no_report:
             from genofactor.report.overlap import write_map_report
 
@@ -167,6 +171,7 @@ def simulate(
 
 def demo(folder: Path, *, seed: int, device: str) -> str:
     """Write simulated inputs, results and ``report.html`` into ``folder``; return a sentence that scores them."""
+    from genofactor.io.overlap_results import write_map, write_pairs
     from genofactor.models.overlap.model import OverlapModel
     from genofactor.report.overlap import write_map_report
     from genofactor.simulate.clones import BASE_CLONE_LENGTH, map_errors, simulate_clones
@@ -174,10 +179,9 @@ def demo(folder: Path, *, seed: int, device: str) -> str:
     library = simulate_clones(failed=0.02, seed=seed)
     _write_library(folder, library)
     model = OverlapModel(BASE_CLONE_LENGTH, device=device, seed=seed).fit(library.fingerprints)
-    with progress(quiet=True) as step:
-        _write_pairs(folder / "pairs.tsv", model, 0.5, step)
+    write_pairs(folder / "pairs.tsv", model, 0.5)
     clone_map, sure = model.map(), model.pairs(0.99)
-    _write_map(folder, model, clone_map, {"clone_length": BASE_CLONE_LENGTH, "seed": seed})
+    write_map(folder, model, clone_map, {"clone_length": BASE_CLONE_LENGTH, "seed": seed})
     write_map_report(folder / "report.html", model, clone_map)
     right = (library.overlaps(model.rows(sure.a), model.rows(sure.b)) > 0).sum()
     errors = map_errors(clone_map.clones, library.truth)
@@ -219,50 +223,6 @@ def _print_fit(model: "OverlapModel") -> None:
         typer.echo("So few clones say little of each probe's rate, and overlaps may be missed: see --one-rate.")
     for status, names in model.doubtful_clones().items():
         typer.echo(f"{status.capitalize()} clones ({len(names):,}): {listed(names, 50)}")
-
-
-def _write_pairs(path: Path, model: "OverlapModel", min_probability: float, step: Step) -> int:
-    import pandas as pd
-
-    from genofactor.io.table import write_table
-    from genofactor.models.overlap.model import PAIR_COLUMNS
-
-    write_table(pd.DataFrame(columns=list(PAIR_COLUMNS)), path)
-    written, clones = 0, len(model.clones_)
-    whole_bases = dict.fromkeys(["length", "length_low", "length_high"], 0)
-    for block in model.pair_blocks(min_probability):
-        block = block.round(whole_bases).astype(dict.fromkeys(whole_bases, int))
-        write_table(block, path, header=False, decimals=6, append=True)
-        written += len(block)
-        step("Scoring", clones**2 - (clones - model.rows(block.a.tail(1))[0]) ** 2, clones**2)
-    return written
-
-
-def _write_map(folder: Path, model: "OverlapModel", clone_map: "CloneMap", parameters: dict[str, Any]) -> None:
-    from genofactor.io.output import write_json
-    from genofactor.io.table import write_table
-
-    weak, contigs = clone_map.weak_points, clone_map.contigs
-    weak = weak.assign(end=weak.position + 1, name=weak.left + "|" + weak.right).sort_values(["contig", "position"])
-    write_table(clone_map.clones, folder / "map.bed", header=False)
-    write_table(
-        weak[["contig", "position", "end", "name", "support"]], folder / "weak_points.bed", header=False, decimals=1
-    )
-    write_table(model.clones_.reset_index(), folder / "clones.tsv", decimals=3)
-    summary = {
-        "clones": len(model.clones_),
-        "probes": len(model.rates_),
-        "genome_length": model.genome_length_,
-        "miss": model.miss_,
-        "spurious": model.spurious_,
-        "contigs": len(contigs),
-        "clones_joined": contigs.clones.sum(),
-        "map_length": contigs.length.sum(),
-        "join_threshold": clone_map.threshold,
-        "weak_points": len(weak),
-        "doubtful_clones": model.doubtful_clones(),
-    }
-    write_json(folder / "summary.json", summary, parameters=parameters)
 
 
 def _write_library(folder: Path, library: "CloneLibrary") -> None:

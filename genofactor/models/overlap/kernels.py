@@ -91,9 +91,11 @@ def _term(apart: float, product: float, below: float, above: float, weight: floa
     return term if term > np.float32(SMALLEST_TERM) else np.float32(SMALLEST_TERM)
 
 
-@intrinsic
-def _count_bits(_: Any, word: Any) -> Any:
+def _emit_popcount(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+_count_bits: Any = intrinsic(_emit_popcount)
 
 
 @njit(cache=True, nogil=True)

@@ -23,7 +23,7 @@ def canonical(sequence: bytes) -> bytes:
 
 def kmer_codes(sequence: bytes, k: int) -> np.ndarray:
     """A code for the k-mer at each position, the same for its reverse complement; −1 where a base is unknown."""
-    bases = _BASE_CODES.take(np.frombuffer(sequence, np.uint8)).astype(np.int32 if k < 16 else np.int64)
+    bases: np.ndarray = _BASE_CODES.take(np.frombuffer(sequence, np.uint8)).astype(np.int32 if k < 16 else np.int64)
     count = max(len(bases) - k + 1, 0)
     forward, backward = np.zeros((2, count), bases.dtype)
     for offset in range(k):

@@ -76,7 +76,7 @@ class Residuals:
     Attributes:
         values: ``(clones, probes)`` float32; zero for a cell that says nothing.
         variances: ``(clones, columns)`` their variances: per probe if cells are missing, else per group of probes.
-        pooling: ``(probes, columns)`` which probes each column of ``variances`` stands for.
+        pooling: ``(probes, columns)`` which probes each group holds, or ``None`` if they are not grouped.
         information: ``(probes,)`` Fisher information on each probe's rate.
     """
 
@@ -92,14 +92,14 @@ class Residuals:
         values = cells.new_empty(cells.shape, dtype=torch.float32)
         variances = torch.empty_like(values if pooling is None else library.hits, dtype=torch.float32)
         usable, information = library.usable[:, None], torch.zeros_like(calibration.rates)
-        exposed_lengths = (calibration.sensitivity * library.lengths).float()
+        exposed_lengths = calibration.sensitivity * library.lengths
         for rows in row_blocks(*cells.shape):
             hazard, slope = (part.float() for part in calibration.hazards(library.lengths, rows, calibration.rates))
             if_zero, odds_of_zero = slope * (usable[rows] & varies & (cells[rows] >= 0)), 1 / hazard.expm1()
             values[rows] = if_zero * (1 - cells[rows] * (1 + odds_of_zero))
             variance = if_zero**2 * odds_of_zero
             variances[rows] = variance if pooling is None else variance @ (pooling / pooling.sum(0))
-            information += exposed_lengths[rows] ** 2 @ variance
+            information += exposed_lengths[rows] ** 2 @ variance.double()  # in float32, the order of rows would show
         return cls(values, variances, pooling, information)
 
 
@@ -130,10 +130,10 @@ class Coupling:
         # This form of the coupling is bilinear for the default noise, and close to it for others.
         scale = response.detection**2
         smooth = (scale * dependence.expm1() / response(reachable * lengths, lengths)[1] ** 2).log1p().nan_to_num(0)
-        smooth = (smooth * rate_nodes / reachable).cpu().numpy()
-        smooth = make_interp_spline(rate_nodes[0].cpu().numpy(), smooth, axis=1)(rates.cpu().numpy())
-        smooth = make_interp_spline(nodes[:, 0].cpu().numpy(), smooth)(np.linspace(0, 1, OVERLAP_NODES))
-        return cls.from_logs(rates.new_tensor(smooth), scale, reach)
+        at_nodes = (smooth * rate_nodes / reachable).cpu().numpy()
+        by_probe = make_interp_spline(rate_nodes[0].cpu().numpy(), at_nodes, axis=1)(rates.cpu().numpy())
+        logs = make_interp_spline(nodes[:, 0].cpu().numpy(), by_probe)(np.linspace(0, 1, OVERLAP_NODES))
+        return cls.from_logs(rates.new_tensor(logs), scale, reach)
 
     @classmethod
     def from_logs(cls, logs: Tensor, scale: float, reach: float) -> Self:

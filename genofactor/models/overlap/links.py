@@ -14,7 +14,7 @@ from genofactor.models.overlap.screen import PAIRS_PER_BATCH
 
 FIRM_REACH = 0.65  # of a clone's length: neighbours further apart than this overlap too little to be sure
 FEWEST_GAPS = 0.015  # per clone length of genome, however deep the coverage
-ODDS_PER_GAP = 6.7
+ODDS_PER_GAP = 6.7  # in simulation, leaves a false join in 1 or 2 of 100 maps at tenfold coverage
 WEAK_SEED_MARGIN = 4.0  # nats; a weak clone's few hits would otherwise be counted once for each neighbour
 TWIN_SHARE = 0.7  # of the longer clone: twins overlap by this much, so a link of one bears on the other
 CURVE_NODES = 21
@@ -64,10 +64,8 @@ def link(scorer: Scorer, seeds: Seeds, rows: np.ndarray) -> Links:
         typical = -(((stiffness[left] * stiffness[right])[:, None] * overlaps) ** 2)
         gains[batch] = (scorer.likelihood.log_ratio(left, right, overlaps) - typical).cpu().numpy()
     curves = _symmetric(a, b, np.arange(1, len(a) + 1, dtype=np.int32), count)
-    half, stiffness = (values[row_of].cpu().numpy() for values in (scorer.library.lengths / 2, stiffness))
-    return Links(
-        curves.indptr.astype(np.int64), curves.indices.astype(np.int32), curves.data - 1, gains, half, stiffness
-    )
+    by_clone = (values[row_of].cpu().numpy() for values in (scorer.library.lengths / 2, stiffness))
+    return Links(curves.indptr.astype(np.int64), curves.indices.astype(np.int32), curves.data - 1, gains, *by_clone)
 
 
 def _least_log_odds(scorer: Scorer) -> float:

@@ -30,13 +30,13 @@ def test_a_gap_is_not_bridged(base):
     assert sides.shape == (2, 2) and (sides == 0).sum().tolist() == [1, 1]
 
 
-def test_a_thin_join_is_the_weakest_point():
-    library = simulate_clones(probes=1000)
-    starts = library.truth.start / L
-    clone_map = OverlapModel(L).fit(without(library, 11, starts[starts < 11].max() + 0.68)).map()
-    weakest = clone_map.weak_points.iloc[0]
-    assert abs(starts[weakest.left] - starts[weakest.right]) > 0.6
-    assert clone_map.contigs.weak_points.sum() == len(clone_map.weak_points) < 4
+def test_weak_points_are_where_the_library_is_thin():
+    library = simulate_clones(coverage=6)
+    clone_map = OverlapModel(L).fit(library.fingerprints).map()
+    cuts, starts = clone_map.cuts, library.truth.start / L
+    apart = np.abs(starts[cuts.left].to_numpy() - starts[cuts.right].to_numpy())
+    assert apart[cuts.weak].mean() > 0.45 and apart[~cuts.weak].mean() < 0.2
+    assert clone_map.contigs.weak_points.sum() == len(clone_map.weak_points) == cuts.weak.sum()
 
 
 @pytest.mark.parametrize("options", [{"failed": 0.1}, {"length_spread": 0.5}, {"coverage": 3}])
