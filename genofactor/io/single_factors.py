@@ -32,7 +32,7 @@ def single_factors(graph: FactorGraph) -> list[SingleFactor]:
         raise InputError(f"only one model can be written, and the tables have the batch axes {graph.batch_shape}")
     graph.check_potentials()
     first = dict(zip(graph.arrays, np.cumsum([0, *map(len, graph.arrays.values())]).tolist(), strict=False))
-    factors = []
+    factors: list[SingleFactor] = []
     for name, group in graph.groups.items():
         tables = group.dense().detach().cpu().double()
         if (tables.flatten(1).amax(1).nan_to_num(neginf=0).abs() > LARGEST_LOG).any():

@@ -39,7 +39,8 @@ class CompiledSweep:
         """
         variables = len(self.code.states) - 1
         queue: list[tuple[float, int, tuple[int, ...]]] = [(-float(self.totals), self.code.leaves, ())]
-        paths, scores = [], []
+        paths: list[np.ndarray] = []
+        scores = []
         while queue and len(paths) < k and queue[0][0] < np.inf:
             loss, last, raised = heapq.heappop(queue)
             ranks = np.bincount(np.array(raised, np.int64), minlength=variables)

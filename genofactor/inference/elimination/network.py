@@ -1,7 +1,7 @@
 """A graph's structure as flat arrays, made once and shared by every graph of that structure."""
 
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,7 +15,8 @@ CACHED_STRUCTURES = 16
 ROUND_COST = 50_000  # terms that take as long as launching one round of torch operations
 
 
-class Span(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Span:
     """Where an array's variables, or a group's factors, lie among the leaves and among their marginals."""
 
     leaf: int

@@ -37,7 +37,7 @@ def min_fill(scopes: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> tuple[
     for scope in scopes:
         for i in range(len(scope)):
             for j in range(i if scope[i] < count else 0):
-                _connect(graph, np.int64(scope[j]), np.int64(scope[i]), changed)
+                _connect(graph, scope[j], scope[i], changed)
         changed.clear()
     queued = np.full(count, -1.0)
     heap = [(0.0, 0) for _ in range(0)]

@@ -70,7 +70,7 @@ def _ranked(scores: np.ndarray, rank: int) -> tuple[int, float]:
     """The choice of this rank, with ties to the lowest, and its lead over the next."""
     choice, score = 0, 0.0
     for _ in range(rank + 1):
-        choice = scores.argmax()
+        choice = int(scores.argmax())
         score, scores[choice] = scores[choice], -np.inf
     return choice, score - scores.max()
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import block_array, csr_array
+from scipy.sparse.csgraph import breadth_first_order
 
 from genofactor.errors import InputError
 from genofactor.inference.elimination import tree_kernels as kernels
@@ -14,6 +15,7 @@ TERMS_PER_MOVE = 40  # the search stops when it has taken about as long as one s
 MOST_MOVES = 50_000_000  # a few seconds; counted rather than timed, so that plans are repeatable
 FEWEST_PASSES, PASSES_PER_RESTART = 16, 128
 HOTTEST, COLDEST = 0.3, 0.02  # a move that doubles its cost is taken with chance 2^(-1 / temperature)
+PROBED_VARIABLES = 15_000  # a patch of a grid this large is already too wide
 SLACK = 4  # variables by which annealing may widen a table on its way
 
 
@@ -64,7 +66,7 @@ class Search:
     def cheapest(self) -> Tree:
         """Min-fill, then annealing runs of doubling length, from fresh orders and from the best so far."""
         rng = np.random.default_rng(0)
-        best = self._greedy(np.ones(len(self.states) - 1))
+        best = None if self._has_wide_part() else self._greedy(np.ones(len(self.states) - 1))
         if best is None:
             raise InputError(
                 f"the graph is too large for exact inference: it needs a table over more than {WIDEST} variables "
@@ -84,9 +86,20 @@ class Search:
         """A shallow tree, which does more work in far fewer rounds."""
         return self._tree(kernels.balanced(tree.children), 2 * tree.width)
 
+    def _has_wide_part(self) -> bool:
+        """Whether min-fill gives up on one neighbourhood of a large graph, which shows far sooner than on all of it."""
+        variables = self.incidence.shape[1]
+        if variables < 10 * PROBED_VARIABLES or not self.incidence.nnz:
+            return False
+        links = block_array([[None, self.incidence.T], [self.incidence, None]], format="csr")
+        near = breadth_first_order(links, self.incidence.indices[self.incidence.nnz // 2], return_predecessors=False)
+        chosen = np.sort(near[near < variables][:PROBED_VARIABLES])
+        part = self.incidence[:, chosen]
+        return Search(part[np.diff(part.indptr) > 0], self.states[chosen])._greedy(np.ones(len(chosen))) is None
+
     def _greedy(self, bias: np.ndarray) -> Tree | None:
         leaves, arity = self.incidence.shape[0], np.diff(self.incidence.indptr).max()
-        order, widest = min_fill(self._scopes(leaves, arity), self.states[:-1].astype(float), bias)
+        order, widest = min_fill(self._scopes(leaves, arity).astype(np.int64), self.states[:-1].astype(float), bias)
         if widest > WIDEST:
             return None
         scopes = self._scopes(2 * leaves - 1, widest)

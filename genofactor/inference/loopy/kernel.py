@@ -65,7 +65,13 @@ def _collect(unary: np.ndarray, ends: np.ndarray, messages: np.ndarray, beliefs:
 
 @inlined
 def _send(
-    table: np.ndarray, cavities: np.ndarray, end: int, start: int, size: int, maximise: bool, sent: np.ndarray
+    table: np.ndarray,
+    cavities: np.ndarray,
+    end: int,
+    start: np.uint64,
+    size: np.uint64,
+    maximise: bool,
+    sent: np.ndarray,
 ) -> None:
     """Messages to one end, with their largest entry in the last row of ``sent``."""
     states = len(table)
@@ -88,7 +94,13 @@ def _send(
 
 @inlined
 def _replace(
-    messages: np.ndarray, sent: np.ndarray, end: int, start: int, size: int, damping: float, tolerance: float
+    messages: np.ndarray,
+    sent: np.ndarray,
+    end: int,
+    start: np.uint64,
+    size: np.uint64,
+    damping: float,
+    tolerance: float,
 ) -> int:
     """Damp by the weighted geometric mean, and count the entries that moved."""
     moved = 0

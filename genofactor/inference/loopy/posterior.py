@@ -30,7 +30,7 @@ class LoopyPosterior(GeneralPosterior):
         iterations: The most to run.
         damping: The weight that the old log-message keeps in each iteration.
         tolerance: The relative change in messages that counts as converged. The default suits the dtype. With 0,
-            every iteration runs, and the host never waits for the device.
+            exactly that many iterations run, with no wait for the device and no rerun of ``map`` to settle ties.
         engine: ``"torch"`` runs the plain version on the CPU too, as on every other device.
     """
 
@@ -126,7 +126,8 @@ class LoopyPosterior(GeneralPosterior):
         field, run = self._field, self._run(self._field, MAX)
         beliefs = field.beliefs(run.messages)
         parts = (self._of_array(beliefs, array) for array in self.graph.arrays.values())
-        if any(((part > part.amax(-1, keepdim=True) - self._precision).sum(-1) > 1).any() for part in parts):
+        tied = (((part > part.amax(-1, keepdim=True) - self._precision).sum(-1) > 1).any() for part in parts)
+        if self._schedule.tolerance and any(tied):
             field = Field(self.graph, self.observations)
             nudge = torch.rand(beliefs.shape[1], generator=torch.Generator().manual_seed(0), dtype=beliefs.dtype)
             field.unary += TIE_NUDGE * self._precision * nudge.to(beliefs.device)

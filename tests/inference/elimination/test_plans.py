@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 import genofactor as gf
 from genofactor.inference.elimination import problem, sweep_kernels
+from genofactor.inference.elimination import tree as search
 from genofactor.inference.elimination.network import network_of
 from genofactor.inference.elimination.staged import stages_of
 
@@ -108,6 +109,14 @@ def test_rows_cut_to_fit_or_shared_among_threads_equal_each_row_alone(engine, mo
             assert_close(batch.marginals()[row], alone.marginals())
             assert_close(batch.log_partition[row], alone.log_partition)
             assert torch.equal(batch.map()[row], alone.map())
+
+
+def test_a_huge_graph_is_refused_from_one_neighbourhood(monkeypatch):
+    sizes, min_fill = [], search.min_fill
+    monkeypatch.setattr(search, "min_fill", lambda *given: sizes.append(len(given[1])) or min_fill(*given))
+    with pytest.raises(gf.InputError, match="too large"):
+        exact(grid(400)).marginals()
+    assert sizes == [search.PROBED_VARIABLES]
 
 
 def test_marginals_that_would_not_fit_are_refused():
