@@ -16,6 +16,7 @@ MIN_DEVIATIONS = 3  # binomial standard deviations between a homozygous call's r
 MIN_MINOR_READS = 2  # one read may be a sequencing error
 
 _ALLELES = {"A": 0, "B": 1, "C": 2, "G": 3, "T": 4, "D": 5, "I": 6}
+_LETTERS = r"[ABCGTDI]([/|:]?[ABCGTDI])?"
 _WORDS = {"0": "AA", "1": "AB", "2": "BB", "HOMREF": "AA", "HET": "AB", "HOMALT": "BB"}
 _NO_CALLS = {"NOCALL", "NC", "N", "NN", "00", "-1", "-9", *(word.upper() for word in MISSING)}
 
@@ -23,20 +24,22 @@ _NO_CALLS = {"NOCALL", "NC", "N", "NN", "00", "-1", "-9", *(word.upper() for wor
 def read_alleles(calls: pd.Series) -> np.ndarray:
     """``(T, 2)`` allele numbers, smaller first and -1 for no call, from text such as AB, A/B, AG, 0|1 or NoCall."""
     codes, spellings = pd.factorize(calls)
-    alleles = [_alleles_of(str(spelling)) for spelling in spellings]
+    texts = [re.sub(r"[\s_]|(?<=\d)\.0$", "", str(spelling).upper()) for spelling in spellings]
+    # Among letters, 0 is a missing allele, as in PLINK's files; among numbers it is the reference.
+    lettered = any(re.fullmatch(_LETTERS, text) for text in texts) and not {"0/1", "0|1", "1"} & set(texts)
+    alleles = [_alleles_of(text.replace("0", "-") if lettered else text) for text in texts]
     unknown = np.array([*(pair is None for pair in alleles), False])
     refuse_cells(calls, unknown[codes], "is not a genotype call: write AA, AB, BB, two bases, 0/1 or NoCall")
     return np.array([*alleles, (-1, -1)], dtype=np.int8)[codes]
 
 
-def _alleles_of(spelling: str) -> tuple[int, int] | None:
-    text = re.sub(r"[\s_]|(?<=\d)\.0$", "", spelling.upper())
+def _alleles_of(text: str) -> tuple[int, int] | None:
     text = _WORDS.get(text, text)
-    if text in _NO_CALLS or re.fullmatch(r"[-.N][/|]?\w?|\w[/|]?[-.N]|[-.][/|][-.]", text):
+    if text in _NO_CALLS or re.fullmatch(r"[-.?N][/|:]?\w?|\w[/|:]?[-.?N]|[-.?]+[/|:]?[-.?]", text):
         return -1, -1
     if re.fullmatch(r"\d\d?[/|]\d\d?", text):
         numbers = [int(allele) for allele in re.split(r"[/|]", text)]
-    elif re.fullmatch(r"[ABCGTDI]([/|]?[ABCGTDI])?", text):
+    elif re.fullmatch(_LETTERS, text):
         numbers = [_ALLELES[text[0]], _ALLELES[text[-1]]]
     else:
         return None

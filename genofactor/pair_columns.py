@@ -62,7 +62,8 @@ def _sample_columns(columns: Sequence[Hashable], sample: str, name: str | None) 
         # One letter is a prefix in t_ref_count, but not in TITAN's NrefCount.
         candidates = [column for column in columns if name or len(prefix) > 1 or str(column)[1:2] in ("_", ".")]
         for measure, suffixes in _SUFFIXES.items():
-            column = find_column(candidates, *(prefix + suffix for suffix in suffixes))
+            turned = (suffix + prefix for suffix in suffixes if len(suffix) > 1)  # GT_normal; A_normal is a patient's
+            column = find_column(candidates, *(prefix + suffix for suffix in suffixes), *turned)
             if column is not None:
                 found[sample + measure] = column
         if found:

@@ -70,6 +70,8 @@ def _read_sites(path: Path, wanted: Wanted, snp_map: Path | None) -> Sites:
             from genofactor.io.vcf import read_vcf
 
             return read_vcf(path, wanted)
+        if b"##fileformat=VCF" in start[:1000]:
+            raise InputError("a VCF must begin with ##fileformat: remove the byte-order mark or text before that")
         return read_pair_table(path, wanted, snp_map)
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from genofactor.columns import CHROM, POSITION
+from genofactor.columns import CHROM, POSITION, listed
 from genofactor.errors import InputError
-from genofactor.io.samples import Sites, Wanted, choose_samples
+from genofactor.io.samples import Sites, Wanted, choose_samples, named_as
 from genofactor.io.table import Table, read_table
 from genofactor.pair_columns import POPULATION_AF, SAMPLES, pair_columns
 
@@ -24,10 +24,17 @@ def read_pair_table(path: Path, wanted: Wanted, snp_map: Path | None) -> Sites:
     places = _mapped(table.text(table.require(*_SNP_NAME)), snp_map) if snp_map else pd.DataFrame()
     own = [column for column in table.columns if not (snp_map and column in map(table.find, (*CHROM, *POSITION)))]
     roles = pair_columns([*own, *places.columns.difference(own)], tumor=wanted.tumor, normal=wanted.normal)
+    if wanted == Wanted() and not any(role.startswith("normal") for role in roles):
+        _refuse_unused_normal([column for column in own if column not in roles.values()])
     roles = {role: column for role, column in roles.items() if not (wanted.tumor_only and role.startswith("normal"))}
     frame = _read_roles(table, {role: str(column) for role, column in roles.items() if column in own})
     names = {"tumor": wanted.tumor or "tumor", "normal": wanted.normal or "normal"}
     return Sites(frame.assign(**places.drop(columns=frame.columns, errors="ignore")), names)
+
+
+def _refuse_unused_normal(unused: list[str]) -> None:
+    if normals := named_as("normal", unused):
+        raise InputError(f"{listed(normals)} may hold a matched normal: name it with --normal, or give --tumor-only")
 
 
 def _refuse_cut_cell(table: Table) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from genofactor.columns import listed
 from genofactor.errors import InputError
 
-_WORDS = {"tumor": r"(?<![a-z])tumou?r(?![a-z])", "normal": r"(?<![a-z])(normal|germline|blood)(?![a-z])"}
+_WORDS = {"tumor": r"(?<!non[-_. ])tumou?r", "normal": r"normal|germline|blood|non[-_. ]?tumou?r"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,11 @@ class Sites:
     skipped: Counter[str] = field(default_factory=Counter)
 
 
+def named_as(role: str, names: Iterable[str]) -> list[str]:
+    """The names in which a word says ``tumor``, or ``normal``."""
+    return [name for name in names if re.search(f"(?<![a-z])({_WORDS[role]})(?![a-z])", name.lower())]
+
+
 def choose_samples(names: Sequence[str], wanted: Wanted, declared: Mapping[str, str]) -> dict[str, str]:
     """Sample names by role: the user's choice, else what the file ``declared``, else what the names say.
 
@@ -39,12 +44,13 @@ def choose_samples(names: Sequence[str], wanted: Wanted, declared: Mapping[str, 
     given = {role: name for role, name in [("tumor", wanted.tumor), ("normal", wanted.normal)] if name}
     for role, name in given.items():
         if name not in names:
-            raise InputError(f"there is no sample {name!r}: choose --{role} from {listed(names)}")
+            or_file = ", or give the path of its own file" * (role == "normal")
+            raise InputError(f"there is no sample {name!r}: choose --{role} from {listed(names)}{or_file}")
     if len(names) == 1 and not wanted.normal:
         return {"tumor": names[0]}
-    for role, word in _WORDS.items():
+    for role in _WORDS:
         free = [name for name in names if name not in given.values()]
-        found = [declared[role]] if declared.get(role) in free else [n for n in free if re.search(word, n.lower())]
+        found = [declared[role]] if declared.get(role) in free else named_as(role, free)
         if len(found) == 1:
             given.setdefault(role, found[0])
     if len(names) == 2 and len(given) == 1:

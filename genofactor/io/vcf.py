@@ -103,19 +103,23 @@ class _Records:
     def read(self) -> None:
         try:
             for record in self.vcf:
-                if reason := self._add(record):
+                # htslib makes a record with no alleles of a line that is none, and asking for them kills the process.
+                if not (fields := record.FORMAT):
+                    _pass_over(record.CHROM)
+                elif reason := self._add(record, fields):
                     self.skipped[reason] += 1
         except InputError:
             raise
         except Exception:  # cyvcf2 raises nothing narrower
             number = len(self.places) // 3 + self.skipped.total() + 1
-            raise InputError(f"record {number:,} is malformed or truncated: `bcftools view` will say how") from None
+            after = f", after {list(self.chromosomes)[self.places[-3]]}:{self.places[-2]}," if self.places else ""
+            raise InputError(
+                f"record {number:,}{after} is malformed or truncated: `bcftools view` will say how"
+            ) from None
 
-    def _add(self, record: Any) -> str | None:
+    def _add(self, record: Any, fields: list[str]) -> str | None:
         """Keep a record, or say why not."""
-        ref, alts, fields, failed = record.REF, record.ALT, record.FORMAT, record.FILTER
-        if not fields:
-            raise ValueError("no samples")
+        ref, alts, failed = record.REF, record.ALT, record.FILTER
         simple = len(alts) == 1 and len(ref) == len(alts[0]) == 1
         if not simple and (len(ref) > 1 or alts == ["<NON_REF>"] or not all(map(_is_base, alts))):
             return "not a single-base variant"
@@ -178,6 +182,14 @@ class _Records:
             frequency = np.frombuffer(self.frequencies, np.float32)
             columns["population_af"] = 10**-frequency if self.population_key == "POPAF" else frequency
         return pd.DataFrame(columns, copy=False)
+
+
+def _pass_over(first_cell: str) -> None:
+    """Accept an empty line or a comment among the records, and nothing else that lacks samples."""
+    if first_cell == "#CHROM":
+        raise InputError("it has a second header, whose samples may differ: join VCFs with `bcftools concat`")
+    if first_cell and not first_cell.startswith("#"):
+        raise ValueError("no samples")
 
 
 def _is_base(alt: str) -> bool:

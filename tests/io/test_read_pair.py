@@ -105,7 +105,7 @@ def test_a_tumour_in_the_first_column_is_found(tmp_path, samples, header, flags)
         ([LOST], "a b", {"tumor": "c"}, "no sample 'c'.*'a', 'b'"),
         ([LOST], "a b", {"tumor": "a", "normal": "a"}, "both"),
         (["A G PASS . GT:AD 0/0:30,0 0/1:20,10"] * 30 + [LOST], "NORMAL TUMOR", {}, "somatic mutations only"),
-        ([LOST, "A G PASS . GT:AD 0/1:20,22"], "NORMAL TUMOR", {}, "record 2 is malformed"),
+        ([LOST, "A G PASS . GT:AD 0/1:20,22"], "NORMAL TUMOR", {}, "record 2, after chr1:10, is malformed"),
         (["A G PASS . DP 3 4"], "NORMAL TUMOR", {}, "neither genotypes"),
         (["AT A PASS . GT 0/1 0/1"], "NORMAL TUMOR", {}, "no germline SNPs; 1 skipped"),
     ],
@@ -263,3 +263,57 @@ def test_files_that_other_tools_wrote(data, name, flags, expected):
         pair = read_pair(path, **flags)
         counts = None if pair.tumor_counts is None else pair.tumor_counts[0].tolist()
         assert (pair.tumor_name, pair.normal[0].item(), counts) == expected
+
+
+def with_line(path, line, place):
+    lines = path.read_text().splitlines()
+    lines.insert(len(lines) - place, line)
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return path
+
+
+@pytest.mark.parametrize("line", ["", "\r", "# checked by eye"])
+@pytest.mark.parametrize("place", range(3))
+def test_empty_lines_and_comments_among_records_are_passed_over(tmp_path, line, place):
+    pair = read_pair(with_line(vcf(tmp_path, [LOST] * 2), line, place))
+    assert (pair.positions.tolist(), pair.skipped) == ([10, 20], {})
+
+
+@pytest.mark.parametrize(
+    ("line", "place", "message"),
+    [
+        ("chr1 15 . A G . PASS . GT 0/1 0/1", 1, "record 2, after chr1:10, is malformed"),
+        ("#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\tTUMOR\tNORMAL", 1, "second header"),
+        ("\ufeff", 8, "must begin with ##fileformat"),
+    ],
+)
+def test_a_line_that_is_no_record_is_refused(tmp_path, line, place, message):
+    with pytest.raises(InputError, match=message):
+        read_pair(with_line(vcf(tmp_path, [LOST] * 2), line, place))
+
+
+@pytest.mark.parametrize("samples", ["non-tumor P1", "P1_Non_Tumour P1_Tumour", "nontumor P1"])
+def test_a_sample_called_non_tumour_is_the_normal(tmp_path, samples):
+    assert read_pair(vcf(tmp_path, [LOST], samples)).normal_name == samples.split()[0]
+
+
+def test_a_normal_under_another_name_is_not_dropped_in_silence(tmp_path):
+    path = tmp_path / "pair.csv"
+    path.write_text("chrom,pos,matched_normal,tumor\n1,5,AB,AA\n")
+    with pytest.raises(InputError, match="'matched_normal' may hold a matched normal"):
+        read_pair(path)
+    assert read_pair(path, normal="matched_normal").paired
+    assert not read_pair(path, tumor_only=True).paired
+
+
+def test_a_measure_may_stand_before_its_sample(tmp_path):
+    (tmp_path / "pair.csv").write_text("chrom,pos,GT_normal,GT_tumor,BAF.Normal,BAF.Tumour\n1,5,AB,BB,0.5,1\n")
+    pair = read_pair(tmp_path / "pair.csv")
+    assert (pair.normal.item(), pair.tumor.item(), pair.normal_baf.item()) == (HET, HOM_B, 0.5)
+
+
+@pytest.mark.parametrize("missing", ["0", "0/0", "A/0", "---", "??", "?/?"])
+def test_among_letters_a_zero_is_no_call_and_not_a_homozygote(tmp_path, missing):
+    (tmp_path / "pair.csv").write_text(f"chrom,pos,normal,tumor\n1,5,A/G,{missing}\n1,6,A:G,A/A\n")
+    pair = read_pair(tmp_path / "pair.csv")
+    assert (pair.normal.tolist(), pair.tumor.tolist()) == ([HET, HET], [NO_CALL, HOM_A])
