@@ -12,17 +12,19 @@ from genofactor.columns import MISSING
 MAX_POSITION = 2**40 - 1  # base pairs
 SEX_CHROMOSOMES = ("X", "Y")
 _NUMBERED = {"23": "X", "24": "Y", "25": "XY", "26": "M"}  # PLINK's codes for human data
+_REFSEQ_HUMAN = r"^NC_0000([01]\d|2[0-4])(\.\d+)?$"
 _UNPLACED = {"0", *(word.upper() for word in MISSING)}  # array manifests put unplaced probes on chromosome 0
 _GENOME_ORDER = {name: rank for rank, name in enumerate([*map(str, range(1, 100)), *_NUMBERED.values()])}
 
 
 def chromosome_keys(names: Iterable[object]) -> list[str]:
-    """One spelling for the chromosomes of one genome: ``chrX``, ``x`` and ``23`` all give ``X``.
+    """One spelling for the chromosomes of one genome: ``chrX``, ``x``, ``23`` and ``NC_000023.11`` all give ``X``.
 
     23 to 26 stay numbers in a genome that also has an X or a 27, as other species do.
     """
     keys = [re.sub(r"^CHR(OM(OSOME)?)?[_ ]?", "", str(name).strip().upper()) for name in names]
-    keys = ["M" if key == "MT" else re.sub(r"^0*(\d+)(\.0)?$", r"\1", key) for key in keys]
+    keys = [re.sub(_REFSEQ_HUMAN, r"\1", key) for key in keys]
+    keys = ["M" if key in ("MT", "NC_012920.1") else re.sub(r"^0*(\d+)(\.0)?$", r"\1", key) for key in keys]
     return keys if {"X", "27"} & set(keys) else [_NUMBERED.get(key, key) for key in keys]
 
 

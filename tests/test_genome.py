@@ -27,3 +27,8 @@ def test_segments_are_the_runs_within_chromosomes(rows):
     runs = [list(run) for _, run in groupby(rows, key=lambda row: (row[0], row[2]))]
     assert segments.to_numpy().tolist() == [[str(run[0][0]), run[0][1], run[-1][1], len(run)] for run in runs]
     assert label[segments.index].tolist() == [run[0][2] for run in runs]
+
+
+def test_human_refseq_accessions_are_chromosomes():
+    names = ["NC_000001.11", "NC_000017.10", "NC_000023.11", "NC_000024", "NC_012920.1", "NC_000067.7"]
+    assert chromosome_keys(names) == ["1", "17", "X", "Y", "M", "NC_000067.7"]
