@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from genofactor.cli.options import Step, load_factors
+from genofactor.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +48,11 @@ class Job:
 
     def model_options(self) -> dict[str, Any]:
         given = {"name": self.model, "purity": self.purity, "ploidy": self.ploidy, "sex": self.sex, "check": self.check}
-        return {key: value for key, value in given.items() if value is not None} | load_factors(self.factors, FACTORS)
+        definitions = load_factors(self.factors, FACTORS)
+        for name, definition in definitions.items():
+            if isinstance(definition, type) or not callable(definition):
+                raise InputError(f"--factor {name} names no definition: give a function, or an instance of a module")
+        return {key: value for key, value in given.items() if value is not None} | definitions
 
     def run(self, folder: Path, device: str, step: Step) -> "Summary":
         from genofactor.io.genes import read_genes

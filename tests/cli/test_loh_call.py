@@ -157,3 +157,9 @@ def test_no_file_of_another_tool_crashes_the_command(data, tmp_path):
         result = run("loh", "call", source, "-o", tmp_path / source.name)
         assert result.exit_code in (0, 2), (source.name, result.exception)
         assert (tmp_path / source.name).exists() == (result.exit_code == 0)
+
+
+@pytest.mark.parametrize("source", ["math:pi", "torch.nn:Identity"])
+def test_a_factor_that_is_a_number_or_a_class_is_refused(simulated, tmp_path, source):
+    result = run("loh", "call", simulated / "pair.tsv", "-o", tmp_path / "out", "--factor", f"transition={source}")
+    assert (result.exit_code, "an instance of a module" in result.output) == (2, True)
