@@ -82,7 +82,7 @@ class StagedSweep:
         self.totals = leaves.new_zeros(leaves.shape[1])
         for stage in self.stages:
             table = semiring.reduce(stage.joined(self.arena), tuple(1 + axis for axis in stage.summed))
-            table = table.reshape(stage.starts.shape[1], prod(stage.shapes[TARGET]), leaves.shape[1])
+            table = table.unsqueeze(1).flatten(1, -2)
             peak = table.amax(1, keepdim=True)
             self.arena[stage.entries(TARGET).flatten(1)] = table - peak.nan_to_num(neginf=0)
             if stage.upward:
