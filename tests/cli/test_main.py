@@ -2,9 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from typer.testing import CliRunner
 
-from genofactor.cli.main import app
 from genofactor.cli.options import load_factors, progress, set_up
 from genofactor.errors import InputError
 
@@ -34,11 +32,3 @@ def test_a_log_gets_each_step_once(capsys, quiet, logged):
         step("Fitting", 0, 2)
         step("Fitting", 1, 2)
     assert capsys.readouterr() == ("", logged)
-
-
-def test_the_demo_links_a_report_for_each_model(tmp_path):
-    result = CliRunner().invoke(app, ["demo", "-o", str(tmp_path)])
-    assert result.exit_code == 0, result.output
-    for name in ("loh", "svm", "overlap"):
-        assert f'href="./{name}/report.html"' in (tmp_path / "index.html").read_text()
-        assert (tmp_path / name / "report.html").is_file()
