@@ -50,5 +50,5 @@ def clarabel(features: np.ndarray, signs: np.ndarray, chromosomes: np.ndarray, l
     w = cp.Variable(features.shape[1])
     loss = cp.sum(cp.pos(1 - (signs[:, None] * features) @ w))
     return cp.Problem(cp.Minimize(loss), [cp.norm1(w) <= l1, cp.norm1(differences(chromosomes) @ w) <= fusion]).solve(
-        "CLARABEL"
+        "CLARABEL", max_threads=1
     )

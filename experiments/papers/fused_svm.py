@@ -27,7 +27,7 @@ class Study:
     label: str
     cv: Any
     published: str  # errors of the fused SVM and of the L1 SVM
-    cell: tuple[float, float]  # the paper's for melanoma; for the bladder, those first found best with these labels
+    cell: tuple[float, float]  # the paper's for melanoma; for the bladder, the best with these labels
 
 
 STUDIES = [
@@ -46,7 +46,6 @@ def draw(task: Task, cells: pd.DataFrame, best: dict[str, pd.Series]) -> None:
     coefs = np.vstack([model.fit(task.features, task.classes).coef_ for model in models])
     position = task.probes["position"].to_numpy()
     grid = pd.DataFrame({"chrom": ordered_chromosomes(task.probes["chrom"]), "start": position, "end": position})
-    grid[["start", "end"]] -= grid.groupby("chrom")["start"].transform("min").to_numpy()[:, None]
     titles = [f"{name}, λ = {cell.l1:g}, μ = {cell.fusion:g}" for name, cell in best.items()]
     RESULTS.mkdir(exist_ok=True)
     for name, figure in (("grid", grid_plot(cells)), ("weights", weights_plot(grid, coefs, titles))):

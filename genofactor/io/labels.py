@@ -16,6 +16,7 @@ from genofactor.io.table import Table, naming, read_table
 from genofactor.models.svm.profiles import Labels
 
 MAX_CLASSES = 20
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)[.,]0+$")
 # Words for "no label" in clinical tables. "None" and a minus sign can be real classes, as in none/mild and +/-.
 UNKNOWN = (
     *("unknown", "unk", "missing", "nd", "not available", "not applicable", "not assessed", "not evaluated"),
@@ -71,8 +72,11 @@ def read_labels(
 ) -> LabelColumn:
     """The column ``label`` for these profiles. Profiles that share a row are a group, even without ``groups``."""
     table = read_table(path, short_rows=True)
-    name, group_name = _column(table, label, "--label"), groups and _column(table, groups, "--groups")
-    cells = table.texts([column for column in table.columns if table.columns.count(column) == 1 or column == name])
+    name = _column(table, label, "--label")
+    group_name = _column(table, groups, "--groups") if groups else table.find("patient", "patient_id")
+    cells = table.texts(
+        [column for column in table.columns if table.columns.count(column) == 1 or column in (name, group_name)]
+    )
     if len(cells.columns) < 2:
         raise table.error("there is no column of sample names: add one")
     with naming(path):
@@ -89,12 +93,9 @@ def read_labels(
     if group_name:
         given = cells[group_name].astype(str).iloc[rows].set_axis(profiles)
         members = ("group " + given.str.casefold()).mask(given.map(_is_unknown), members)
-    elif members.duplicated().any():
-        notes.append("Profiles that share a row of labels were kept in one fold.")
-    elif (patient := table.find("patient", "patient_id")) and cells[patient].iloc[rows].duplicated().any():
-        notes.append(f"Samples with the same {patient} were kept in one fold.")
-        return read_labels(path, samples, label, [], groups=patient, rule=rule)
-    return LabelColumn(name, labels.iloc[rows].set_axis(profiles), members if members.duplicated().any() else None)
+    if shared := members.duplicated().any():
+        notes.append(f"Samples with the same {group_name or 'row of labels'} count as one group, and share a fold.")
+    return LabelColumn(name, labels.iloc[rows].set_axis(profiles), members if shared else None)
 
 
 def _column(table: Table, name: str, option: str) -> str:
@@ -105,13 +106,12 @@ def _column(table: Table, name: str, option: str) -> str:
 
 def _label_key(label: str) -> str:
     """``Pos`` and ``pos`` are one label, and so are ``1`` and ``1.0``."""
-    return re.sub(
-        r"^(-?\d+)[.,]0+$", r"\1", " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
-    )
+    words = unicodedata.normalize("NFKC", label).casefold().split()
+    return _WHOLE_NUMBER.sub(r"\1", " ".join(words).rstrip("."))
 
 
 def _one_spelling(labels: pd.Series) -> pd.Series:
-    labels = labels.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    labels = labels.str.replace(_WHOLE_NUMBER, r"\1", regex=True)
     return labels.groupby(labels.map(_label_key)).transform(lambda spellings: spellings.mode()[0])
 
 

@@ -10,6 +10,7 @@ from sklearn.metrics import roc_curve
 
 from genofactor.genome import run_starts
 from genofactor.models.svm.nested import FUSED, L1, L2, MAJORITY, Assessment
+from genofactor.models.svm.portable import grid_scale
 from genofactor.models.svm.scores import members
 from genofactor.report.genome_axis import GenomeAxis
 from genofactor.report.page import BLUE, GREEN, GREY, INK, ORANGE, VERMILION, WIDTH, plot_style
@@ -47,6 +48,9 @@ def accuracy_plot(assessment: Assessment) -> Figure:
 @plot_style()
 def weights_plot(grid: pd.DataFrame, coefs: np.ndarray, titles: list[str]) -> Figure:
     """A panel for each row of ``(panels, p)`` weights."""
+    if not grid_scale(grid)[1]:  # placeholders may count on from one chromosome to the next
+        number = grid.groupby("chrom", observed=True).cumcount() * 1000
+        grid = grid.assign(start=number, end=number + 1000)
     figure = Figure(figsize=(WIDTH, 0.5 + 1.9 * len(coefs)))
     panels, genome = (
         figure.subplots(len(coefs), sharex=True, squeeze=False)[:, 0],

@@ -32,6 +32,10 @@ def test_labels_are_joined_by_name_in_whichever_column_has_them(read):
     assert found == {"X6": "a", "X7": "b", "a.1": "a"} and "'X8'" in notes and "'9'" in notes
 
 
+def test_row_numbers_are_not_taken_for_numbered_samples(read):
+    assert read(",id,y\n1,3,a\n2,1,b\n3,2,b\n", ["X1", "X2", "X3"])[0] == {"X1": "b", "X2": "b", "X3": "a"}
+
+
 def test_a_near_miss_names_the_option_that_mends_it(read):
     text = "id,y\nTCGA-AA-0001-01,a\nTCGA-AA-0002-01,b\n"
     with pytest.raises(InputError, match="'TCGA-AA-0001-01A' and 'TCGA-AA-0001-01': add --id-length 15"):

@@ -18,7 +18,6 @@ from genofactor.models.svm.scores import Accuracy, accuracy
 FUSED, L1, L2, MAJORITY = "fused SVM", "L1 SVM", "L2 SVM", "majority class"
 L1_BUDGETS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)  # λ, for log ratios
 L2_COSTS = (0.1, 0.3, 1.0, 3.0, 10.0, 100.0)  # C, for profiles of unit length
-INNER_FOLDS = 5
 ENOUGH_HELD_OUT = 200  # samples to choose λ by; a large cohort's further folds would only cost time
 
 
@@ -59,7 +58,7 @@ def assess(
     def fit_without(split: Split) -> tuple[FusedSVMCV, dict[str, np.ndarray]]:
         train, test = split
         seen, known = features[train], classes[train]
-        inner = make_splits(INNER_FOLDS, known, None if groups is None else groups[train], model.random_state)
+        inner = make_splits(model.cv, known, None if groups is None else groups[train], model.random_state)
         fused = clone(model).set_params(cv=inner).fit(seen, known)
         sparse = _l1_svm(model, inner).fit(seen, known)
         dense = GridSearchCV(SVC(kernel="precomputed"), {"C": L2_COSTS}, cv=inner).fit(kernel[train][:, train], known)
@@ -85,10 +84,8 @@ def assess(
 
 def selection_shares(model: FusedSVMCV, assessment: Assessment) -> np.ndarray:
     """For each of ``model.regions_``, the share of folds that gave at least half of it weight of the same sign."""
-    chromosomes, middles = (
-        np.asarray(model.chromosomes),
-        np.asarray(model.positions).reshape(model.n_features_in_, -1).mean(1),
-    )
+    chromosomes = np.asarray(model.chromosomes)
+    middles = np.asarray(model.positions).reshape(len(chromosomes), -1).mean(1)
     shares = []
     for region in model.regions_.itertuples():
         inside = (chromosomes == region.chrom) & (middles >= region.start) & (middles <= region.end)
