@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 import resource
 import statistics
 import subprocess
@@ -61,7 +62,10 @@ class Case:
         hidden = [name for name in self.graph.arrays if name not in self.evidence]
         some = hidden[:: len(hidden) // PGMPY_VARIABLES]
         calls = {"pgmpy": lambda: [engine.query([name], self.evidence, show_progress=False) for name in some]}
-        return best_times(calls, repeats=1, warm_up=False)["pgmpy"] * len(hidden) / len(some)
+        try:
+            return best_times(calls, repeats=1, warm_up=False)["pgmpy"] * len(hidden) / len(some)
+        except MemoryError:
+            return math.nan
 
 
 def single_row(name: str) -> dict[str, float]:
@@ -111,8 +115,9 @@ def main() -> None:
     print_table(["ms", "plan reused", "with planning", "pyAgrum", "pgmpy"], single_row_lines(times))
     for peer in ("pyagrum", "pgmpy"):
         for ours in ("reused", "planning"):
-            ratio = statistics.geometric_mean(times[name][peer] / times[name][ours] for name in LARGE)
-            print(f"{ours} against {peer}, geometric mean over {', '.join(LARGE)}: {ratio:.1f}x")
+            answered = [name for name in LARGE if not math.isnan(times[name][peer])]
+            ratio = statistics.geometric_mean(times[name][peer] / times[name][ours] for name in answered)
+            print(f"{ours} against {peer}, geometric mean over {', '.join(answered)}: {ratio:.1f}x")
     print_table(["1,000 rows, ms", "genofactor", "pyAgrum", "ratio"], map(many_rows, SMALL))
     link()
 

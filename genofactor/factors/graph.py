@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from genofactor.errors import InputError
+from genofactor.factors.tensors import as_floats
 from genofactor.factors.transitions import Jump
 from genofactor.factors.variables import Selection, Variables
 
@@ -216,10 +217,7 @@ class FactorGraph:
 
 def as_table(table: Table | np.ndarray) -> Table:
     """A user's table as a floating-point tensor, or the ``Jump`` that it is."""
-    if isinstance(table, Jump):
-        return table
-    tensor = torch.as_tensor(table)
-    return tensor if tensor.is_floating_point() else tensor.to(torch.get_default_dtype())
+    return table if isinstance(table, Jump) else as_floats(table)
 
 
 def _group(name: str, table: Table, scope: tuple[Selection, ...]) -> FactorGroup:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from genofactor.errors import InputError
 from genofactor.factors.graph import FactorGraph
+from genofactor.factors.tensors import as_tensor
 from genofactor.factors.variables import Selection, Variables
 
 States: TypeAlias = str | int | Sequence[str] | Sequence[int] | np.ndarray | Tensor
@@ -22,6 +23,8 @@ def observe(graph: FactorGraph, evidence: Evidence | None) -> Observations:
 
     Any negative index means unobserved, so the padding label −100 does too; all come back as ``UNOBSERVED``.
     """
+    if not isinstance(evidence, Mapping | None):
+        raise InputError(f"evidence maps variables to states, as in {{z: states}}, and is no {type(evidence).__name__}")
     observations: Observations = {}
     device = graph.device
     for target, states in (evidence or {}).items():
@@ -29,10 +32,8 @@ def observe(graph: FactorGraph, evidence: Evidence | None) -> Observations:
         name = selection.variables.name
         observed = state_indices(selection, states).to(device)
         if name in observations:
-            earlier = observations[name]
-            if ((earlier >= 0) & (observed >= 0) & (earlier != observed)).any():
-                raise InputError(f"the evidence gives a variable of {name!r} two different states")
-            observed = torch.maximum(earlier, observed)
+            _require_agreement(name, observations[name], observed)
+            observed = torch.maximum(observations[name], observed)
         observations[name] = observed
     return observations
 
@@ -54,7 +55,10 @@ def state_indices(selection: Selection, states: States) -> Tensor:
     if selection.role == "all":
         return indices
     whole = indices.new_full((*indices.shape[:-1], len(variables)), UNOBSERVED)
-    return whole.index_copy(-1, selection.index.to(indices.device), indices)
+    places = selection.index.to(indices.device).expand_as(indices)
+    whole.scatter_reduce_(-1, places, indices, "amax")  # a selection may name a variable twice
+    _require_agreement(variables.name, indices, whole.gather(-1, places))
+    return whole
 
 
 def indicator(observed: Tensor, states: int, dtype: torch.dtype) -> Tensor:
@@ -63,17 +67,23 @@ def indicator(observed: Tensor, states: int, dtype: torch.dtype) -> Tensor:
     return torch.zeros(ruled_out.shape, dtype=dtype, device=observed.device).masked_fill_(ruled_out, -torch.inf)
 
 
+def _require_agreement(name: str, one: Tensor, other: Tensor) -> None:
+    if ((one >= 0) & (other >= 0) & (one != other)).any():
+        raise InputError(f"the evidence gives a variable of {name!r} two different states")
+
+
 def _indices(variables: Variables, states: States) -> Tensor:
     if not isinstance(states, Tensor) and (given := np.asarray(states)).dtype.kind in "UO":
         names = given.ravel().tolist()
         index_of = {name: _state_index(variables, str(name)) for name in dict.fromkeys(names)}
         return torch.from_numpy(np.fromiter(map(index_of.get, names), np.int64).reshape(given.shape))
-    indices = torch.as_tensor(states)
+    indices = as_tensor(states)
     if indices.is_floating_point():
         raise InputError(f"states for {variables.name!r} must be names or whole numbers, not {indices.dtype}")
+    indices = indices.long()
     if indices.numel() and (highest := int(indices.max())) >= len(variables.states):
         raise InputError(f"{variables.name!r} has states 0 to {len(variables.states) - 1}, so {highest} is not one")
-    return indices.long().clamp(min=UNOBSERVED)
+    return indices.clamp(min=UNOBSERVED)
 
 
 def _state_index(variables: Variables, name: str) -> int:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from genofactor.errors import InputError
+from genofactor.factors.tensors import as_tensor
 
 Index: TypeAlias = int | slice | Sequence[int] | np.ndarray | Tensor
 Role: TypeAlias = Literal["all", "first", "last", "left", "right"]
@@ -42,7 +43,7 @@ class Variables:
         if isinstance(index, slice):
             span = range(len(self))[index]
             return Selection(self, span.start + span.step * torch.arange(len(span)))
-        chosen = torch.as_tensor(index).cpu()
+        chosen = as_tensor(index).cpu()
         if chosen.dtype == torch.bool and chosen.shape == (len(self),):
             return Selection(self, chosen.nonzero()[:, 0])
         if chosen.numel() and (chosen.is_floating_point() or chosen.dtype == torch.bool):
