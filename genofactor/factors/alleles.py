@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
 import torch
 from torch import Tensor
@@ -29,9 +29,11 @@ class Alleles(ABC):
 
     Attributes:
         genotypes: ``(3, n)`` relative chances that the germline is AA, AB and BB, from population frequencies.
+        graded: Whether the measurements show how large an imbalance is, and so the purity.
     """
 
     genotypes: Tensor
+    graded: ClassVar[bool] = True
 
     def __getitem__(self, sites: Tensor | slice) -> Self:
         return replace(self, **{name: values[..., sites] for name, values in vars(self).items()})
@@ -132,6 +134,7 @@ class Calls(Alleles):
     """
 
     calls: Tensor
+    graded: ClassVar[bool] = False
 
     def chance(self, fraction: Tensor, noise: Noise) -> Tensor:
         both = torch.minimum(fraction, 1 - fraction) > CALLED_HOMOZYGOUS

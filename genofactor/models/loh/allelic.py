@@ -13,6 +13,7 @@ from genofactor.factors.copy_number import COPIES, minor_and_major, state_prior
 from genofactor.factors.graph import FactorGraph
 from genofactor.factors.local_evidence import best_window
 from genofactor.inference.infer import infer
+from genofactor.models.loh.allelic_aberration import is_aberrant
 from genofactor.models.loh.allelic_checks import refuse_aberrant_normal, refuse_somatic_variants
 from genofactor.models.loh.allelic_evidence import fitted_emission, flat_emission
 from genofactor.models.loh.allelic_purity import fit_purity
@@ -83,7 +84,7 @@ class AllelicLOH(LOHModel):
 
     def _fit(self, pairs: Sequence[Pair]) -> list[Fitted]:
         surveyed = [self._survey(pair) for pair in pairs]
-        aberrant = {place: own.survey for place, own in enumerate(surveyed) if own.survey and own.survey.aberrant}
+        aberrant = {place: own.survey for place, own in enumerate(surveyed) if own.survey and is_aberrant(own.survey)}
         fits = dict(zip(aberrant, fit_purity(list(aberrant.values()), self.purity, self.ploidy), strict=True))
         return [replace(own, fit=fits.get(place)) for place, own in enumerate(surveyed)]
 

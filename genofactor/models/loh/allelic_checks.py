@@ -6,8 +6,9 @@ import numpy as np
 from torch import Tensor
 
 from genofactor.errors import InputError
+from genofactor.models.loh.allelic_aberration import ABERRANT, aberration, is_aberrant
 from genofactor.models.loh.allelic_signals import read_signals
-from genofactor.models.loh.allelic_survey import ABERRANT, Survey, survey
+from genofactor.models.loh.allelic_survey import Survey, survey
 from genofactor.models.loh.checks import FEWEST_SITES, OVERRIDE
 from genofactor.pair import HET, HOM_A, NO_CALL, Pair
 
@@ -21,13 +22,13 @@ def refuse_aberrant_normal(forward: Survey, haploid: np.ndarray) -> None:
     """Refuse a swap whose tumour is too impure to change a call: surveyed the other way round, it shows much more."""
     pair = forward.signals.pair
     tumor, normal = _width(pair, pair.tumor_counts, pair.tumor_baf), _width(pair, pair.normal_counts, pair.normal_baf)
-    if not (tumor and normal) or (forward.aberrant and tumor > CLEARLY_WIDER * normal):
+    if not (tumor and normal) or (is_aberrant(forward) and tumor > CLEARLY_WIDER * normal):
         return
     if (pair.tumor[forward.signals.rows] == HET).sum() < FEWEST_SITES:
         return
     backward = survey(read_signals(_swapped(pair), haploid))
-    share = float(backward.sites[backward.evidence > ABERRANT].sum() / backward.sites.sum())
-    if share > SWAP_SHARE and _aberration(backward) > SWAP_EXCESS * max(_aberration(forward), ABERRANT):
+    share = float(backward.sites[aberration(backward) > ABERRANT].sum() / backward.sites.sum())
+    if share > SWAP_SHARE and _total_aberration(backward) > SWAP_EXCESS * max(_total_aberration(forward), ABERRANT):
         raise InputError(
             f"the tumour and the normal look swapped: the normal {pair.normal_name!r} has allelic imbalance over "
             f"{share:.0%} of its heterozygous sites, which the tumour {pair.tumor_name!r} lacks. Exchange --tumor "
@@ -65,8 +66,9 @@ def _width(pair: Pair, counts: Tensor | None, fraction: Tensor | None) -> float 
     return None if fraction is None else float((fraction[sites] - 0.5).abs().nanmean())
 
 
-def _aberration(found: Survey) -> float:
-    return float(found.evidence[found.evidence > ABERRANT].sum())
+def _total_aberration(found: Survey) -> float:
+    evidence = aberration(found)
+    return float(evidence[evidence > ABERRANT].sum())
 
 
 def _swapped(pair: Pair) -> Pair:

@@ -2,12 +2,14 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from genofactor.factors.alleles import allele_emission
 from genofactor.factors.copy_number import ABSENT, COPIES, NEUTRAL, depth_emission, minor_and_major
 from genofactor.inference.chain.posterior import chain
-from genofactor.models.loh.allelic_purity import PurityFit
-from genofactor.models.loh.allelic_survey import INHERITED_LENGTH, Survey, sticky
+from genofactor.models.loh.allelic_aberration import INHERITED_LENGTH
+from genofactor.models.loh.allelic_purity import PurityFit, States
+from genofactor.models.loh.allelic_survey import Survey, nearest_level, sticky
 
 BLOCK = 8192  # sites at a time, so that each step's tables stay in the cache
 WAVE_LENGTH = 2e6  # base pairs over which a shift in depth persists
@@ -16,6 +18,7 @@ DEPTH_REACH = 3  # standard deviations
 ABSENT_LENGTH = 2e6  # base pairs; cells do not survive long homozygous deletions
 INHERITED_SPACING = 1e7  # base pairs between runs of inherited homozygosity
 INHERITED = len(COPIES) - 1  # the rarest state lends its place, so that the chain keeps its size
+SAFE_DISTANCE = 5.0  # square root of nats; states this close seldom differ by enough to pay for two changes
 EMPTY_FROM = 0.9  # the purity from which a homozygous deletion leaves too little DNA to genotype
 
 
@@ -28,22 +31,21 @@ def flat_emission(survey: Survey) -> Tensor:
 
 def fitted_emission(survey: Survey, fit: PurityFit) -> tuple[Tensor, Tensor]:
     """``(T, S)`` log-likelihoods, and ``(T,)`` the sites in inherited homozygosity, whose alleles count for nothing."""
-    signals = survey.signals
+    pair, rows = survey.signals.pair, survey.signals.rows
     emission, (alleles, homozygous) = _depth_evidence(survey, fit), _allele_evidence(survey, fit)
-    inherited = torch.zeros_like(signals.pair.sex_linked)
-    if not signals.pair.paired:
-        chance = _inherited(survey, fit, emission, alleles, homozygous)
-        alleles *= 1 - chance[signals.rows, None]
-        inherited = chance > 0.5
-    return emission.index_add_(0, signals.rows, alleles), inherited
+    trust = _trust(survey, fit.states)[survey.of_site, None]
+    if pair.paired:
+        return emission.index_add_(0, rows, alleles).mul_(trust), torch.zeros_like(pair.sex_linked)
+    gaps = pair.positions.diff().float().index_fill_(0, pair.lengths.cumsum(0)[:-1] - 1, torch.inf)
+    as_run = _depth_of_retained(emission, gaps, fit.states.prior).index_add_(0, rows, homozygous)
+    chance = _chance_inherited(survey, fit, emission.index_add_(0, rows, alleles), as_run, gaps)
+    return emission.index_add_(0, rows, alleles.mul_(-chance[rows, None])).mul_(trust), chance > 0.5
 
 
 def _allele_evidence(survey: Survey, fit: PurityFit) -> tuple[Tensor, Tensor]:
     """``(n, S)`` for each state, and ``(n,)`` where the germline is homozygous."""
     signals = survey.signals
-    levels, level_of = torch.cat([fit.states.imbalance, fit.states.imbalance.new_tensor([0.5])]).unique(
-        return_inverse=True
-    )
+    levels, level_of = pad(fit.states.imbalance, (0, 1), value=0.5).unique(return_inverse=True)
     table = signals.weight.new_empty(len(signals.rows), len(level_of))
     for start in range(0, len(table), BLOCK):
         block = slice(start, start + BLOCK)
@@ -61,37 +63,55 @@ def _depth_evidence(survey: Survey, fit: PurityFit) -> Tensor:
     if depth is None:
         table[:, ABSENT] = -torch.inf  # only depth tells it from two copies
         return table
-    # Sites under one wave share its error, so together they must say no more than the wave allows.
-    spacing = float(survey.bases.sum() / survey.depth_weight.sum())
-    per_wave = min(WAVE_LENGTH / spacing, len(table) / FEWEST_WAVES)
-    precision = depth.weight / (survey.depth_variance + states.depth_waves**2 * per_wave)
+    precision = depth.weight * _depth_precision(survey, states)
     # Far beyond every state, the heavy tails would leave a depth with nothing to say.
     reach = DEPTH_REACH * survey.depth_variance**0.5
     ratio = depth.ratio.clamp(states.depth.min() - reach, states.depth.max() + reach)
     for start in range(0, len(table), BLOCK):
         block = slice(start, start + BLOCK)
         table[block] = depth_emission(ratio[block], precision[block], states.depth)
-    table[:, ABSENT] -= depth.weight * (spacing / ABSENT_LENGTH)
+    table[:, ABSENT] -= depth.weight * (survey.bases.sum() / survey.depth_weight.sum() / ABSENT_LENGTH)
     return table
 
 
-def _inherited(survey: Survey, fit: PurityFit, depth: Tensor, alleles: Tensor, homozygous: Tensor) -> Tensor:
-    """``(T,)`` the chance of a further state: homozygous, at the depth of the retained state around.
+def _depth_precision(survey: Survey, states: States) -> Tensor:
+    """Of a site of weight 1. Sites under one wave share its error, so together they say no more than it allows."""
+    per_wave = survey.depth_weight.sum() * (WAVE_LENGTH / survey.bases.sum()).clamp(max=1 / FEWEST_WAVES)
+    return 1 / (survey.depth_variance + states.depth_waves**2 * per_wave)
+
+
+def _trust(survey: Survey, states: States) -> Tensor:
+    """``(G,)`` weights that keep a stretch between two states, such as a subclone's, from flickering between them.
+
+    At distances d1 and d2 from the two, false runs come as often as they would with no misfit if the evidence is
+    scaled by (d2 − d1) / (d2 + d1).
+    """
+    depth = (survey.depth[:, None] - states.depth).square() * survey.depth_weight[:, None] / 2
+    misfit = depth * _depth_precision(survey, states) - survey.alleles[:, nearest_level(states.imbalance)]
+    nearest = misfit.amin(1, keepdim=True)
+    # States that the data cannot tell apart are one state here.
+    rival = misfit.where(misfit != nearest, torch.inf).amin(1)
+    near, far = nearest[:, 0].sqrt(), rival.sqrt()
+    return ((far - near).clamp(min=SAFE_DISTANCE) / (far + near)).nan_to_num(1).clamp(max=1)
+
+
+def _depth_of_retained(depth: Tensor, gaps: Tensor, prior: Tensor) -> Tensor:
+    """``(T,)`` each site's part in the score of the best path through retained states, by ``(T, S)`` depth alone."""
+    transition = sticky(gaps, prior)
+    path = chain(depth.masked_fill(minor_and_major(prior)[0] == 0, -torch.inf), transition).map()
+    changes = (transition.redraw * prior[path[1:]]).log().where(path.diff() != 0, 0)
+    return depth.gather(1, path[:, None])[:, 0] + pad(changes, (1, 0))
+
+
+def _chance_inherited(survey: Survey, fit: PurityFit, emission: Tensor, as_run: Tensor, gaps: Tensor) -> Tensor:
+    """``(T,)`` marginals of a further state, inherited homozygosity, whose evidence is ``as_run``.
 
     Such runs are common and short, so in a pure tumour their length, and the depth, tell them from LOH.
     """
-    pair, rows = survey.signals.pair, survey.signals.rows
-    gaps = pair.positions.diff().float().index_fill_(0, pair.lengths.cumsum(0)[:-1] - 1, torch.inf)
-    prior = fit.states.prior
-    minor, _ = minor_and_major(prior)
-    transition = sticky(gaps, prior)
-    retained = chain(depth.masked_fill(minor == 0, -torch.inf), transition).map()
-    run = depth.gather(1, retained[:, None])[:, 0].index_add_(0, rows, homozygous)
-    changes = (retained.diff() != 0) * (transition.redraw * prior[retained[1:]]).log()
-    run[1:] += changes.nan_to_num(0, 0, 0) - gaps.nan_to_num(posinf=0) / INHERITED_LENGTH
-    evidence = depth.index_add(0, rows, alleles)
-    evidence[:, INHERITED] = run
-    prior = fit.states.stretches.clone()
-    prior[INHERITED] = survey.bases.sum() / INHERITED_SPACING
-    prior /= prior.sum()
-    return chain(evidence, sticky(gaps, prior), start=prior.log()).marginals()[:, INHERITED]
+    counts, lent = fit.states.stretches.clone(), emission[:, INHERITED].clone()
+    counts[INHERITED] = survey.bases.sum() / INHERITED_SPACING
+    emission[:, INHERITED] = as_run - pad(gaps.nan_to_num(posinf=0), (1, 0)) / INHERITED_LENGTH
+    prior = counts / counts.sum()
+    chance = chain(emission, sticky(gaps, prior), start=prior.log()).marginals()[:, INHERITED].clone()
+    emission[:, INHERITED] = lent  # a copy of the whole table would set a genome's peak memory
+    return chance

@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from genofactor.factors.alleles import Alleles, Noise, allele_emission
-from genofactor.models.loh.allelic_signals import Parameter
+from genofactor.models.loh.allelic_signals import Parameter, thin
 
 MOST_SITES = 6000  # a handful of parameters needs no more
 MOST_STEPS = 12
@@ -22,7 +22,7 @@ def starting_noise(parameters: dict[str, Parameter], like: Tensor) -> Noise:
 @torch.enable_grad()
 def fit_noise(alleles: Alleles, imbalance: Tensor, parameters: dict[str, Parameter], previous: Noise) -> Noise:
     """The likeliest noise, given ``(n,)`` imbalances. A unit normal prior holds a small input near the start."""
-    thinned = slice(None, None, -(-len(imbalance) // MOST_SITES))
+    thinned = thin(imbalance, MOST_SITES)
     alleles, imbalance = alleles[thinned].double(), imbalance[None, thinned].double()
     start, least, most, current = np.array(
         [

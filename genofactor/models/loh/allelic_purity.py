@@ -8,15 +8,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import max_pool2d, pad
 
-from genofactor.factors.alleles import Calls, Fractions
+from genofactor.factors.alleles import Fractions
 from genofactor.factors.copy_number import ABSENT, depth_emission, expected_depth, expected_imbalance, state_prior
 from genofactor.factors.transitions import Jump
 from genofactor.inference.chain.posterior import ChainPosterior, chain
+from genofactor.models.loh.allelic_aberration import INHERITED_LENGTH
 from genofactor.models.loh.allelic_survey import (
     DEPTH_WAVES,
     FINE_LEVELS,
     Survey,
     imbalance_levels,
+    nearest_level,
 )
 
 LOWEST_PURITY, PLOIDIES, COMPRESSIONS = 0.04, (1.2, 5.5), (0.4, 1.0)
@@ -87,11 +89,14 @@ class Stretches:
         self.levels = imbalance_levels(FINE_LEVELS, self.share)
         is_array = isinstance(survey.signals.alleles, Fractions)
         self.background = max(1 - float(survey.noise["high"] - survey.noise["low"]), 0) if is_array else 0.0
-        self.graded = not isinstance(survey.signals.alleles, Calls)
+        self.graded = survey.signals.alleles.graded
         self.likelihood = survey.alleles[kept].exp()
         self.alleles = self._with_misfit(survey.signals.alleles.spread(survey.noise))
-        self.inherited = survey.inherited[kept, None]
-        self.faintest = 0.0 if survey.signals.pair.paired else survey.signals.alleles.faintest(survey.noise)
+        self.faintest, self.or_inherited = 0.0, self.alleles
+        if not survey.signals.pair.paired:
+            self.faintest = survey.signals.alleles.faintest(survey.noise)
+            inherited = survey.best_between(0.5 - self.faintest, 0.5) - survey.bases / INHERITED_LENGTH
+            self.or_inherited = self.alleles.maximum(inherited[kept, None])
         self.depth, self.depth_weight = survey.depth[kept], survey.depth_weight[kept]
         centred = self.depth - self.share @ self.depth
         misfit = DEPTH_WAVES**2 + DEPTH_MISFIT**2 * (centred**2 + self.share @ centred**2)
@@ -107,7 +112,7 @@ class Stretches:
     def evidence(self, candidates: Tensor) -> Tensor:
         """``(C, G, S)`` log-likelihoods."""
         imbalance, depth = self.expected(candidates)
-        alleles = self.alleles.maximum(self.inherited).T[self._level(imbalance)].mT
+        alleles = self.or_inherited.T[nearest_level(imbalance)].mT
         fit = (
             depth_emission(self.depth, self.precision, depth)
             .add_(alleles)
@@ -120,7 +125,7 @@ class Stretches:
         """A candidate's states, each drawn towards the stretches that it explains."""
         imbalance, depth = (values[0] for values in self.expected(candidate[None]))
         evidence, prior = self.evidence(candidate[None])[0], state_prior(candidate[1:2])
-        explained = evidence.minimum(self.alleles[:, self._level(imbalance)]) > UNEXPLAINED * self.weight[:, None]
+        explained = evidence.minimum(self.alleles[:, nearest_level(imbalance)]) > UNEXPLAINED * self.weight[:, None]
         member = _over_stretches(evidence, prior).marginals() * explained
         share = member * self.share[:, None]
 
@@ -137,9 +142,6 @@ class Stretches:
         waves = ((seen_depth - depth).square() * share).sum() / share.sum().clamp(min=THEORY_SHARE)
         counts = self.weight @ member + PRIOR_STRETCHES * prior
         return States(imbalance, depth, counts, max(float(waves.sqrt()), DEPTH_WAVES / 4))
-
-    def _level(self, imbalance: Tensor) -> Tensor:
-        return torch.bucketize(imbalance, (self.levels[1:] + self.levels[:-1]) / 2)
 
     def _with_misfit(self, spread: float) -> Tensor:
         """``(G, levels)`` log-likelihoods, when a stretch's own imbalance scatters around its state's.
@@ -177,7 +179,7 @@ def fit_purity(surveys: Sequence[Survey], purity: float | None, ploidy: float | 
 def _axes(survey: Survey, purity: float | None, ploidy: float | None) -> list[Tensor]:
     """The purities, ploidies and compressions to try. What the data cannot show gets one value."""
     depth, like = survey.signals.depth, survey.depth
-    if isinstance(survey.signals.alleles, Calls):
+    if not survey.signals.alleles.graded:
         purity = 1.0  # calls change only where an allele is all but gone
     span = PLOIDIES if ploidy is None else (ploidy - GIVEN_PLOIDY_SLACK, ploidy + GIVEN_PLOIDY_SLACK)
     axes = [

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genofactor.factors.alleles import Calls
 from genofactor.factors.copy_number import COPIES
+from genofactor.models.loh.allelic_aberration import aberration
 from genofactor.models.loh.allelic_purity import PurityFit, Solution
 from genofactor.models.loh.allelic_survey import Survey
 from genofactor.models.loh.base import GENOTYPE_LIMITS, haploid_note
@@ -54,7 +54,7 @@ class Fitted:
 
     @property
     def from_calls(self) -> bool:
-        return self.survey is not None and isinstance(self.survey.signals.alleles, Calls)
+        return self.survey is not None and not self.survey.signals.alleles.graded
 
 
 def as_calls(
@@ -87,8 +87,8 @@ def _parameters(fitted: Fitted) -> dict[str, Any]:
     if not found:
         return {}
     parameters: dict[str, Any] = {
-        "aberrant": found.aberrant,
-        "aberration_log_odds": round(float(found.evidence.max()), 1),
+        "aberrant": fit is not None,
+        "aberration_log_odds": round(float(aberration(found).max()), 1),
         "noise": {name: float(f"{float(value):.4g}") for name, value in found.noise.items()},
     }
     if fit and not fitted.from_calls:

@@ -12,6 +12,7 @@ from genofactor.factors.alleles import Alleles, Calls, Fractions, Reads
 from genofactor.pair import HET, HOM_A, HOM_B, NO_CALL, Pair
 
 MAD_TO_SD = 1.4826
+GOLDEN_STEP = 2_654_435_769  # 2**32 over the golden ratio
 FRAGMENT = 250  # base pairs within which sites share their reads
 MOST_READS = 1000  # deeper sites are scaled down: their bias, not their sampling, limits what they say
 NORMAL_DISPERSION, NORMAL_DEVIATIONS = 0.01, 3  # a heterozygous site further from even is a paralogue or an artefact
@@ -21,6 +22,7 @@ LEAST_HOMOZYGOUS_SHARE = 0.3  # with fewer, homozygous sites were left out and s
 EVEN_COVERAGE = 0.4  # log2; the most that depth varies between neighbours, beyond sampling, without capture
 CAPTURE_VARIANCE = 0.01  # of a site's depth ratio, however many reads it has
 MOST_READ_ERRORS = 0.01
+STRAY_READS, EMPTY_SITES, EMPTY_LENGTH = 2, 8, 1e7  # a homozygous deletion's most reads, fewest sites and most bases
 SPIKE = 2  # standard deviations beyond both neighbours
 
 
@@ -94,7 +96,7 @@ def _reads(pair: Pair, genotypes: Tensor) -> tuple[Alleles, Tensor, dict[str, Pa
     normal = tumor.new_zeros(1, 1).expand_as(tumor) if pair.normal_counts is None else _at_most(pair.normal_counts)
     reads = normal.sum(0)
     even = (normal[0] - normal[1]) ** 2 <= NORMAL_DEVIATIONS**2 * reads * (1 + NORMAL_DISPERSION * reads)
-    measured = even & (tumor.sum(0) > 0)
+    measured = even & _sequenced(pair, tumor.sum(0))
     if not pair.paired and (reference := pair.tumor == HOM_A).sum() > PILEUP_SHARE * (pair.tumor != NO_CALL).sum():
         measured &= ~reference
     parameters = {
@@ -169,7 +171,10 @@ def _depth(pair: Pair, diploid: Tensor) -> Depth | None:
         return None
     elif pair.normal_counts is not None:
         tumor, normal = pair.tumor_counts.sum(1).float(), pair.normal_counts.sum(1).float()
-        ratio, weight = ((tumor + 0.5) / (normal + 0.5)).log2(), 1 / (2 / normal + CAPTURE_VARIANCE)
+        ratio, weight = (
+            ((tumor + 0.5) / (normal + 0.5)).log2(),
+            _sequenced(pair, tumor) / (2 / normal + CAPTURE_VARIANCE),
+        )
     else:
         tumor = pair.tumor_counts.sum(1).float()
         ratio, weight = (tumor + 0.5).log2(), (tumor > 0).float()
@@ -185,6 +190,16 @@ def _depth(pair: Pair, diploid: Tensor) -> Depth | None:
     return Depth(
         blank.index_copy(0, rows, smooth), blank.index_copy(0, rows, kept / kept.mean()), pair.logr is not None
     )
+
+
+def _sequenced(pair: Pair, reads: Tensor) -> Tensor:
+    """``(T,)`` where the tumour's reads were counted. Zero means missing, except in what can be a deleted stretch."""
+    if pair.normal_counts is None:
+        return reads > 0
+    _, run, sites = (reads <= STRAY_READS).unique_consecutive(return_inverse=True, return_counts=True)
+    ends = sites.cumsum(0)
+    span = pair.positions[ends - 1] - pair.positions[ends - sites]
+    return (reads > 0) | ((sites >= EMPTY_SITES) & (span > 0) & (span < EMPTY_LENGTH))[run]
 
 
 def _uneven(reads: Tensor) -> bool:
@@ -209,6 +224,12 @@ def _independence(pair: Pair, rows: Tensor) -> Tensor:
 
 def _at_most(counts: Tensor) -> Tensor:
     return (counts * (MOST_READS / counts.sum(1, keepdim=True)).clamp(max=1)).T.float()
+
+
+def thin(values: Tensor, most: int) -> Tensor:
+    """Indices of about ``most`` of the values, spread evenly but with no period that the data could share."""
+    places = torch.arange(len(values), device=values.device)
+    return places[places * GOLDEN_STEP % 2**32 < 2**32 * most // len(values)]
 
 
 def robust_sd(deviations: Tensor) -> float:

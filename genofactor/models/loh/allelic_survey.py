@@ -1,4 +1,4 @@
-"""A first look at a tumour that assumes no purity: its noise, its stretches, and whether any is aberrant."""
+"""A first look at a tumour that assumes no purity: its noise, and its stretches of even imbalance and depth."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from genofactor.factors.copy_number import COPIES, depth_emission
 from genofactor.factors.transitions import Jump, haldane
 from genofactor.inference.chain.posterior import chain
 from genofactor.models.loh.allelic_noise import fit_noise, starting_noise
-from genofactor.models.loh.allelic_signals import Signals, robust_sd
+from genofactor.models.loh.allelic_signals import Signals, robust_sd, thin
 
 STATE_LENGTH = 1e8  # base pairs; Haldane's β for copy number, which makes about 60 changes in a genome
 LEVELS = len(COPIES)  # so that every chain runs on one compiled kernel
@@ -20,12 +20,6 @@ MOST_SITES, MOST_BINS, HETS_PER_BIN = 120_000, 4000, 6
 NOISE_ROUNDS = 3
 TWO_BANDS = 1.3  # standard deviations of imbalance from which fractions part visibly, and wider noise fits no longer
 DEPTH_WAVES = 0.02  # log2; how far GC content and the like shift a long stretch
-INHERITED_LENGTH = 1e6  # base pairs; the mean of a run of inherited homozygosity
-ABERRANT = 10.0  # nats by which a stretch must beat every explanation that needs no tumour
-SITE_ALLOWANCE = 0.005  # nats a site, so that length alone cannot make a slight misfit significant
-LINKAGE_ALLOWANCE = 10.0  # nats; neighbouring genotypes are not independent, which matters with no normal
-# Inherited duplications and paralogues look imbalanced too, but are shorter than this, or than this share of the input.
-GERMLINE_LENGTH, GERMLINE_SHARE = 4e6, 0.03
 
 
 @dataclass(frozen=True)
@@ -35,25 +29,26 @@ class Survey:
     Attributes:
         noise: Of the alleles.
         alleles: ``(G, FINE_LEVELS)`` log-likelihoods at ``imbalance_levels``, less each stretch's best.
-        inherited: ``(G,)`` the same, for a run of inherited homozygosity of that length; a normal rules it out.
         depth, depth_weight: ``(G,)`` mean log2 ratios, and the summed weights behind them.
         depth_variance: Of a site of weight 1, with what neighbours share counted in.
         sites, bases: ``(G,)`` sizes.
-        evidence: ``(G,)`` nats for an aberration.
-        aberrant: Whether the tumour differs from a normal genome at all.
+        of_site: ``(T,)`` the stretch of each site.
     """
 
     signals: Signals
     noise: Noise
     alleles: Tensor
-    inherited: Tensor
     depth: Tensor
     depth_weight: Tensor
     depth_variance: float
     sites: Tensor
     bases: Tensor
-    evidence: Tensor
-    aberrant: bool
+    of_site: Tensor
+
+    def best_between(self, least: float, most: float) -> Tensor:
+        """``(G,)`` each stretch's best log-likelihood in a range of imbalance."""
+        levels = imbalance_levels(FINE_LEVELS, self.alleles)
+        return self.alleles[:, (levels >= least) & (levels <= most)].amax(1)
 
 
 @dataclass(frozen=True)
@@ -95,8 +90,14 @@ def imbalance_levels(count: int, like: Tensor) -> Tensor:
     return even / 4 + (1 - (torch.pi * even).cos()) / 8
 
 
+def nearest_level(imbalance: Tensor) -> Tensor:
+    """Indices into the fine levels."""
+    levels = imbalance_levels(FINE_LEVELS, imbalance)
+    return torch.bucketize(imbalance, (levels[1:] + levels[:-1]) / 2)
+
+
 def survey(signals: Signals) -> Survey:
-    thinned = slice(None, None, -(-len(signals.rows) // MOST_SITES))
+    thinned = thin(signals.rows, MOST_SITES)
     alleles, rows, weight = signals.alleles[thinned], signals.rows[thinned], signals.weight[thinned]
     noise = starting_noise(signals.parameters, weight)
     per_bin = max(round(HETS_PER_BIN * float(1 + noise["aa_odds"] + noise["bb_odds"])), len(rows) // MOST_BINS)
@@ -114,37 +115,10 @@ def survey(signals: Signals) -> Survey:
     paths = torch.stack([bins.best_path(table[:, ::2]), _depth_path(bins, depth, depth_weight, variance)])
     stretches = Runs.beginning(signals, bins.first[1:][paths.diff().any(0)])
 
-    fine = _interpolate(stretches.total((table - table.amax(1, keepdim=True)), bins.first))
+    fine = _interpolate(stretches.total(table - table.amax(1, keepdim=True), bins.first))
     fine -= fine.amax(1, keepdim=True)
-    inherited = _as_inherited(fine, signals, noise) - stretches.bases / INHERITED_LENGTH
-    sites = stretches.total(weight, rows)
-    evidence = -(_as_balanced(fine, signals, noise) + _allowance(sites, signals)).maximum(inherited)
-    beyond_germline = _longer_than_germline_variants(sites, stretches.bases) | signals.pair.paired
-    aberrant = bool(((evidence > ABERRANT) & beyond_germline).any())
-    return Survey(
-        *(signals, noise, fine, inherited, *_mean_depth(signals, stretches), variance),
-        *(sites, stretches.bases, evidence, aberrant),
-    )
-
-
-def _as_balanced(alleles: Tensor, signals: Signals, noise: Noise) -> Tensor:
-    return alleles[:, imbalance_levels(FINE_LEVELS, alleles) <= signals.alleles.resolution(noise)].amax(1)
-
-
-def _as_inherited(alleles: Tensor, signals: Signals, noise: Noise) -> Tensor:
-    homozygous = imbalance_levels(FINE_LEVELS, alleles) >= 0.5 - signals.alleles.faintest(noise)
-    return alleles[:, homozygous].amax(1) - (torch.inf if signals.pair.paired else 0)
-
-
-def _allowance(sites: Tensor, signals: Signals) -> Tensor:
-    """Nats that a balanced stretch may lose to what the model leaves out."""
-    return SITE_ALLOWANCE * sites + (0 if signals.pair.paired else LINKAGE_ALLOWANCE)
-
-
-def _longer_than_germline_variants(sites: Tensor, bases: Tensor) -> Tensor:
-    """A few sites that span a gap in a panel do not make a long stretch."""
-    length = torch.minimum(bases, sites / sites.sum() * bases.sum())
-    return length > (GERMLINE_SHARE * bases.sum()).clamp(max=GERMLINE_LENGTH)
+    sizes = stretches.total(weight, rows), stretches.bases
+    return Survey(signals, noise, fine, *_mean_depth(signals, stretches), variance, *sizes, stretches.of_site)
 
 
 def _beyond_noise(imbalance: Tensor, signals: Signals, noise: Noise) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 
 from genofactor.errors import InputError
 from genofactor.models.loh.allelic import AllelicLOH
-from genofactor.models.loh.base import LOHModel
+from genofactor.models.loh.base import LOHModel, require_pair
 from genofactor.models.loh.baselines import HMM, NearestNeighbour, SameBoundary, Table1
 from genofactor.models.loh.calls import LOHCalls
 from genofactor.models.loh.crp import CRP
@@ -58,7 +58,7 @@ def call_loh(
     if isinstance(pairs, Pair):
         return call_loh([pairs], device=device, **options)[0]
     calls: list[LOHCalls] = []
-    placed = (pair if device is None else pair.to(device) for pair in pairs)
+    placed = (pair if device is None else pair.to(device) for pair in map(require_pair, pairs))
     for (_, own_device), alike in groupby(placed, lambda pair: (_default_name(pair), pair.tumor.device)):
         while batch := list(islice(alike, PAIRS_IN_A_BATCH)):
             model = choose_model(batch[0], **options).to(own_device)

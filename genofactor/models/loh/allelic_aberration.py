@@ -1,0 +1,41 @@
+"""The test against "no aberration": whether any stretch needs a tumour to explain it."""
+
+import torch
+from torch import Tensor
+
+from genofactor.models.loh.allelic_survey import Survey
+
+ABERRANT = 10.0  # nats by which a stretch must beat every other explanation
+SITE_ALLOWANCE = 0.005  # nats a site, so that length alone cannot make a slight misfit significant
+LINKAGE_ALLOWANCE = 10.0  # nats; neighbouring genotypes are not independent, which matters with no normal
+INHERITED_LENGTH = 1e6  # base pairs; the mean of a run of inherited homozygosity
+# Where fractions would show any normal cell or gain, and show none, even a long run is more likely inherited.
+RELATED_PARENTS_LENGTH = 4e6
+LOST_COPY = 0.3  # log2; a homozygous stretch this far below the median depth was not inherited
+# Inherited duplications and paralogues look imbalanced too, but are shorter than this, or than this share of the input.
+GERMLINE_LENGTH, GERMLINE_SHARE = 4e6, 0.03
+
+
+def aberration(survey: Survey) -> Tensor:
+    """``(G,)`` nats for each stretch's best imbalance against balance and, with no normal, against the germline."""
+    signals = survey.signals
+    evidence = -survey.best_between(0, signals.alleles.resolution(survey.noise)) - SITE_ALLOWANCE * survey.sites
+    if signals.pair.paired:
+        return evidence
+    homozygous = survey.best_between(0.5 - 2 * signals.alleles.faintest(survey.noise), 0.5)
+    length = RELATED_PARENTS_LENGTH if signals.alleles.graded else INHERITED_LENGTH
+    deleted = (survey.depth < -LOST_COPY) & (
+        survey.depth**2 * survey.depth_weight > 2 * ABERRANT * survey.depth_variance
+    )
+    not_inherited = (survey.bases / length - homozygous).masked_fill(deleted, torch.inf)
+    return (evidence - LINKAGE_ALLOWANCE).minimum(not_inherited) * _longer_than_germline_variants(survey)
+
+
+def is_aberrant(survey: Survey) -> bool:
+    return bool(aberration(survey).max() > ABERRANT)
+
+
+def _longer_than_germline_variants(survey: Survey) -> Tensor:
+    """A few sites that span a gap in a panel do not make a long stretch."""
+    length = survey.bases.minimum(survey.sites / survey.sites.sum() * survey.bases.sum())
+    return length > (GERMLINE_SHARE * survey.bases.sum()).clamp(max=GERMLINE_LENGTH)
