@@ -139,4 +139,5 @@ class Scorer:
             return shared_hits_screen(library.cells, log_ratios, log_prior, least_log_odds)
         if self.one_rate and self.one_rate.max_count is not None:
             return None  # a cut-off sum is no longer the likelihood that the score test is the slope of
-        return self.score_test.screen(least_log_odds - self.highest_prior_odds)
+        start = self.highest_prior_odds
+        return self.score_test.screen(least_log_odds - start, lambda a, b: log_odds(self.log_joint(a, b)) - start)

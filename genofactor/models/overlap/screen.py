@@ -19,6 +19,8 @@ CPU_TILE = (512, 1024)  # stays in cache
 DEVICE_TILE = (2048, 32_768)  # one wait for the device in each
 PAIRS_PER_BATCH = 1 << 15
 SAFETY_NATS = 2.0
+CHECKED_CLONES = 1500  # whose pairs show how far the score test can fall short
+CHECKED_FROM, CHECKED_PAST = 2.0, 5.0  # nats: pairs are checked from here to so far past the threshold
 
 
 def candidates(screen: Screen | None, clones: int, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
@@ -116,13 +118,21 @@ class ScoreTest:
         error = ((variances[rows] * self.variance_weights) @ variances[columns].T).sqrt_()
         return slope.div_(error).addcmul_(error.mul_(self.drift[rows, None]), self.drift[columns])
 
-    def screen(self, evidence: float) -> Screen | None:
-        """Pass the pairs that could have a log Bayes factor this large, or ``None`` if any could.
+    def screen(self, evidence: float, exact: Callable[[Tensor, Tensor], Tensor]) -> Screen | None:
+        """Pass the pairs that could have a log Bayes factor of ``evidence``, or ``None`` if any could.
 
-        A Gaussian likelihood never rises by more than z²/2. Averaging over lengths leaves the Bayes factor about
-        2 nats lower still, and ``SAFETY_NATS`` adds to that margin.
+        A Gaussian likelihood never rises by more than z²/2. Real ones can, so the bound is widened by the most
+        that a sample of pairs, scored by ``exact``, needs, and then by ``SAFETY_NATS``.
         """
-        if evidence <= SAFETY_NATS:
-            return None
-        least = math.sqrt(2 * (evidence - SAFETY_NATS))
-        return lambda rows, columns: self(rows, columns) > least
+        least = self._gaussian_share(evidence, exact) * evidence - SAFETY_NATS if evidence > SAFETY_NATS else 0
+        return (lambda rows, columns: self(rows, columns) > math.sqrt(2 * least)) if least > 0 else None
+
+    def _gaussian_share(self, evidence: float, exact: Callable[[Tensor, Tensor], Tensor]) -> float:
+        """The least ratio of z²/2 to the log Bayes factor, among sampled pairs that come near the threshold."""
+        step = math.ceil(len(self.drift) / CHECKED_CLONES)
+        bound = self(slice(None, None, step), slice(None, None, step)).triu(1).clamp(min=0) ** 2 / 2
+        pairs = ((bound > CHECKED_FROM) & (bound < evidence + CHECKED_PAST)).nonzero()
+        a, b = pairs[:: 1 + len(pairs) // PAIRS_PER_BATCH].T
+        factors = exact(a * step, b * step)
+        near = (factors > evidence / 2) & (factors < evidence + CHECKED_PAST)
+        return min([1.0, *(bound[a, b] / factors)[near].tolist()])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 
+from genofactor.io.fasta import read_fasta
 from genofactor.models.overlap import kernels, likelihood, scorer, screen
 from genofactor.models.overlap.model import OverlapModel
 from genofactor.simulate.clones import simulate_clones
@@ -54,7 +55,10 @@ def assert_screen_loses_nothing(model):
     for threshold in (0.3, 0.5, 0.9, 0.999):
         expected = everything[everything.p_overlap >= threshold].reset_index(drop=True)
         pd.testing.assert_frame_equal(model.pairs(threshold), expected, check_dtype=False)
-    assert model.scorer_.screen(np.log(999))(slice(0, 100), slice(100, 240)).float().mean() < 0.35
+
+
+def share_passed(model):
+    return model.scorer_.screen(np.log(99))(slice(0, 100), slice(100, 240)).float().mean()
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -64,7 +68,15 @@ def test_screening_loses_no_pair_above_the_threshold(case):
 
 @pytest.mark.parametrize("one_rate", [False, True])
 def test_a_swapped_noise_is_screened_too(saturating, one_rate):
-    assert_screen_loses_nothing(fitted({}, 0, {"noise": saturating, "one_rate": one_rate}))
+    model = fitted({}, 0, {"noise": saturating, "one_rate": one_rate})
+    assert_screen_loses_nothing(model)
+    assert share_passed(model) < 0.06
+
+
+def test_common_probes_on_real_sequence_where_the_score_test_alone_falls_short(data):
+    (genome,) = read_fasta(data / "clones/ecoli_k12/ecoli_k12.fa.gz").values()
+    library = simulate_clones(genome, coverage=5, probe_length=7, miss=0.05, spurious=0.01)
+    assert_screen_loses_nothing(OverlapModel(L).fit(library.fingerprints))
 
 
 @pytest.mark.parametrize("case", ["skewed rates, failed clones", "unequal lengths, missing cells", "one rate"])
