@@ -188,3 +188,11 @@ def test_an_empty_batch_has_empty_answers(engine):
         (0, 4, 2),
         (0, 4),
     )
+
+
+def test_a_graph_moves_to_a_device_with_its_jumps_and_leaves_the_original():
+    graph = grid(2)
+    assert graph.to("meta").device.type == "meta"
+    assert graph.device.type == "cpu"
+    graph.add("jump", gf.Jump(torch.tensor(0.3), torch.tensor([0.2, 0.8])), *graph["z"].neighbours)
+    assert_close(exact(graph.to("cpu")).log_partition, exact(graph).log_partition)
