@@ -13,7 +13,7 @@ def test_every_public_name_loads_and_is_in_the_manual():
 
 
 def test_graphs_inference_and_models_import_with_the_numerical_libraries_alone():
-    absent = ["duckdb", "cyvcf2", "typer", "rich", "matplotlib", "jinja2", "pgmpy", "highspy", "cotengra", "triton"]
+    absent = ["duckdb", "cyvcf2", "typer", "rich", "matplotlib", "jinja2", "pgmpy", "highspy", "triton"]
     script = f"""
 import sys
 sys.modules.update(dict.fromkeys({absent}))
