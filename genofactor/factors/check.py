@@ -31,6 +31,8 @@ def check_factor(
             first argument has the same name as the definition's.
         shape: The shape that the answer must have, for a definition with no role.
     """
+    if isinstance(definition, type) or not callable(definition):
+        raise InputError(f"a definition is a function, or an instance of a module, not {definition!r}")
     shapes: tuple[tuple[int, ...], ...] = () if shape is None else (tuple(shape),)
     if not arguments:
         example = _role(definition, role)

@@ -1,5 +1,7 @@
 """Local evidence: what a site's neighbourhood, and not the site alone, says about its state."""
 
+from numbers import Integral
+
 import torch
 from torch import Tensor
 
@@ -19,8 +21,8 @@ def best_window(log_emission: Tensor, lengths: Tensor, *, size: int = PAPER_WIND
         lengths: ``(chromosomes,)`` sites on each.
         size: The paper's K.
     """
-    if size < 1:
-        raise InputError(f"the window must hold at least one site, not {size}")
+    if size < 1 or not isinstance(size, Integral):
+        raise InputError(f"the window must hold a whole number of sites, at least one, not {size}")
     if size == 1:
         return log_emission
     sites, ends = log_emission.shape[-2], lengths.cumsum(0)

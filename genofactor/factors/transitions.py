@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from genofactor.errors import InputError
+from genofactor.factors.tensors import as_floats, as_tensor
 
 HALDANE_BETA = 1e7  # base pairs; the CRP paper's decay length
 PRIOR_SUM_TOLERANCE = 1e-3  # admits single precision and rounded decimals, but not counts or logs
@@ -27,12 +28,11 @@ class Jump:
     prior: Tensor
 
     def __post_init__(self) -> None:
-        prior = torch.as_tensor(self.prior)
-        redraw = self.redraw
-        if not (isinstance(redraw, Tensor) and redraw.is_floating_point()):
-            redraw = torch.as_tensor(redraw, dtype=prior.dtype, device=prior.device)
+        prior, redraw = as_floats(self.prior), self.redraw
+        if not isinstance(redraw, Tensor):
+            redraw = as_tensor(np.asarray(redraw)).to(prior)  # by way of numpy, so that a number stays a double
         object.__setattr__(self, "prior", prior)
-        object.__setattr__(self, "redraw", torch.atleast_1d(redraw))
+        object.__setattr__(self, "redraw", torch.atleast_1d(as_floats(redraw)))
         sums_to_one = (prior.sum(-1, keepdim=True) - 1).abs() < PRIOR_SUM_TOLERANCE
         if prior.ndim == 0 or not (sums_to_one & (prior >= 0)).all():
             raise InputError("a Jump's prior must be probabilities that sum to 1 over the last axis, not logs")
@@ -74,4 +74,6 @@ def haldane(gaps: Tensor, prior: Tensor, *, beta: float | Tensor = HALDANE_BETA)
         prior: ``(..., S)`` distribution that a forgotten state is redrawn from.
         beta: Decay length in base pairs.
     """
-    return Jump(redraw=-torch.expm1(gaps.to(prior.dtype) * (-2 / beta)), prior=prior)
+    prior = as_floats(prior)
+    gaps = as_tensor(gaps).to(prior.device, torch.promote_types(prior.dtype, torch.float32))  # a half ends at 65,504
+    return Jump(redraw=-torch.expm1(gaps * (-2 / beta)), prior=prior)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -81,10 +82,16 @@ class Posterior(ABC):
         return self._log_prob(selection.variables, observed.to(self.graph.device))
 
     def sample(
-        self, target: Target | int | None = None, count: int = 1, *, generator: torch.Generator | None = None
+        self,
+        target: Target | int | None = None,
+        count: int = 1,
+        *,
+        generator: torch.Generator | np.random.Generator | None = None,
     ) -> Tensor:
         """``(count, ..., variables)`` independent draws. ``sample(100)`` draws the graph's only array."""
         target, count = _target_and_count(target, count)
+        if isinstance(generator, np.random.Generator):
+            generator = torch.Generator(self.graph.device).manual_seed(int(generator.integers(2**63)))
         selection = self.graph.select(target)
         return selection.take(self._sample(selection.variables, count, generator), -1)
 
@@ -121,8 +128,8 @@ def require_possible(total: Tensor) -> None:
 
 
 def _target_and_count(target: Target | int | None, count: int) -> tuple[Target | None, int]:
-    if isinstance(target, int):
-        return _target_and_count(None, target)
+    if isinstance(target, int | np.integer):
+        return _target_and_count(None, int(target))
     if count < 1:
         raise InputError(f"ask for at least one assignment, not {count}")
     return target, count

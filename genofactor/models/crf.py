@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from genofactor.errors import InputError
+from genofactor.factors.tensors import as_floats, as_tensor
 from genofactor.inference.chain.posterior import ChainPosterior, Lengths, chain
 
 INITIAL_RANGE = 0.1  # nats; as in pytorch-crf, so that a model trains the same after the switch
@@ -46,7 +47,7 @@ class CRF(nn.Module):
             ("forbidden_start", forbidden_start, self.start_transitions),
             ("forbidden_end", forbidden_end, self.end_transitions),
         ):
-            mask = None if mask is None else torch.as_tensor(mask)
+            mask = None if mask is None else as_tensor(mask)
             if mask is not None and (mask.dtype != torch.bool or mask.shape != like.shape):
                 raise InputError(f"{name} must be a boolean mask of shape {tuple(like.shape)}")
             self.register_buffer(name, mask, persistent=False)
@@ -60,12 +61,12 @@ class CRF(nn.Module):
 
     def log_likelihood(self, emissions: Tensor, labels: Tensor, lengths: Lengths | None = None) -> Tensor:
         """``(batch,)`` log-probability of ``(batch, T)`` labels. A negative label is unknown, and is summed out."""
-        filled = self._lengths(emissions, lengths)
+        filled, labels = self._lengths(emissions, lengths), as_tensor(labels)
         if labels.shape != emissions.shape[:2]:
             raise InputError(f"labels have shape {tuple(labels.shape)}, and emissions {tuple(emissions.shape)}")
         if lengths is not None:
             padding = torch.as_tensor(np.arange(labels.shape[1]) >= filled[:, None], device=labels.device)
-            labels = labels.long().masked_fill(padding, -1)
+            labels = labels.to(torch.promote_types(labels.dtype, torch.int64)).masked_fill(padding, -1)
         return self._posterior(emissions, filled).log_prob(labels)
 
     forward = log_likelihood
@@ -80,7 +81,7 @@ class CRF(nn.Module):
         return self.posterior(emissions, lengths).marginals()
 
     def _posterior(self, emissions: Tensor, lengths: np.ndarray) -> ChainPosterior:
-        end = _allowed(self.end_transitions, self.forbidden_end)
+        emissions, end = as_floats(emissions), _allowed(self.end_transitions, self.forbidden_end)
         dtype = torch.promote_types(emissions.dtype, end.dtype)
         last_sites = torch.arange(len(lengths)), torch.from_numpy(lengths - 1)
         unary = emissions.to(dtype).index_put(last_sites, end.to(dtype), accumulate=True)
@@ -91,7 +92,7 @@ class CRF(nn.Module):
         if emissions.ndim != 3 or emissions.shape[2] != self.states:
             raise InputError(f"emissions must have the axes (batch, T, {self.states}), not {tuple(emissions.shape)}")
         batch, sites = emissions.shape[:2]
-        given = np.full(batch, sites) if lengths is None else torch.as_tensor(lengths).numpy(force=True)
+        given = np.full(batch, sites) if lengths is None else as_tensor(lengths).numpy(force=True)
         if given.shape == (batch, sites):
             if (given[:, 1:] > given[:, :-1]).any():
                 raise InputError("the mask has a gap: padding must come last. Label a site −1 to leave it unlabelled")

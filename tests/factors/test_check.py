@@ -79,3 +79,9 @@ def test_any_definition_can_be_checked_on_its_own_arguments_and_is_left_unchange
     assert layer.weight.grad is None
     with pytest.raises(gf.InputError, match="shape"):
         gf.check_factor(layer, features, shape=(7, 2))
+
+
+@pytest.mark.parametrize("definition", [3, torch.nn.Identity])
+def test_a_value_or_a_class_is_no_definition(definition):
+    with pytest.raises(gf.InputError, match="an instance of a module"):
+        gf.check_factor(definition, role="transition")

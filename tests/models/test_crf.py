@@ -66,3 +66,10 @@ def test_forbidden_moves_never_occur_and_training_stays_finite():
 def test_a_mistake_is_named(emissions, lengths, reason):
     with pytest.raises(gf.InputError, match=reason):
         gf.CRF(3).decode(emissions, lengths)
+
+
+def test_numpy_input_gives_the_same_and_fractional_labels_are_not_rounded():
+    crf, emissions, labels = gf.CRF(2), torch.randn(1, 3, 2), torch.tensor([[0, 1, 1]])
+    assert_close(crf(emissions.numpy(), labels.numpy(), [2]), crf(emissions, labels, [2]))
+    with pytest.raises(gf.InputError, match="whole numbers"):
+        crf(emissions, labels * 0.9, [2])

@@ -11,6 +11,7 @@ from torch import Tensor
 from genofactor.errors import InputError
 from genofactor.factors.graph import FactorGraph, FactorGroup, Table, as_table
 from genofactor.factors.observations import Observations
+from genofactor.factors.tensors import as_tensor
 from genofactor.factors.variables import Variables
 from genofactor.inference.chain import expectations, gradients, paths, scan
 from genofactor.inference.chain.batches import Batched
@@ -53,7 +54,7 @@ def chain(
     graph.add("unary", table, z)
     graph.add("transition", transition, *z.neighbours)
     if start is not None:
-        graph.add("start", torch.as_tensor(start).unsqueeze(-2), z.first)
+        graph.add("start", as_tensor(start).unsqueeze(-2), z.first)
     return ChainPosterior(graph, {}, lengths=lengths, engine=engine)
 
 
@@ -147,6 +148,8 @@ class ChainPosterior(Posterior):
 
     def _lower(self, *observed: Tensor) -> tuple[tuple[int, ...], Chains]:
         batch = _broadcast(self.graph.batch_shape, self._filled.shape, *(each.shape[:-1] for each in observed))
+        if 0 in batch:
+            raise InputError(f"the batch is empty: its axes are {batch}")
         return batch, lower(self.graph, observed, self._filled, batch)
 
     def _differentiable(self, query: gradients.Query) -> Tensor:
@@ -189,7 +192,7 @@ def _engine(name: EngineName, chains: Chains) -> Engine:
 
 def _filled(lengths: Lengths | None, sites: int) -> np.ndarray:
     filled = np.asarray(lengths.cpu() if isinstance(lengths, Tensor) else sites if lengths is None else lengths)
-    if filled.dtype.kind not in "iu" or filled.min() < 0 or filled.max() > sites:
+    if filled.dtype.kind not in "iu" or ((filled < 0) | (filled > sites)).any():
         raise InputError(f"lengths must be whole numbers from 0 to T = {sites}, one for each chain")
     return filled.astype(np.int64)
 

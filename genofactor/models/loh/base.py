@@ -51,7 +51,7 @@ class GenotypeModel(LOHModel):
     """A model that reads only the genotype calls of a tumour and its normal."""
 
     def call(self, pair: Pair) -> LOHCalls:
-        if not pair.paired:
+        if not require_pair(pair).paired:
             raise InputError(f"the {self.name} model needs a matched normal: give one, or choose the allelic model")
         check_pair(pair, identity=self.check)
         decoded, haploid = self._decode(pair), haploid_sites(pair, self.sex)
@@ -66,10 +66,16 @@ class GenotypeModel(LOHModel):
     def _decode(self, pair: Pair) -> Decoded: ...
 
 
+def require_pair(pair: object) -> Pair:
+    if not isinstance(pair, Pair):
+        raise InputError(f"expected a Pair, not {type(pair).__name__}: use gf.Pair(frame) or gf.read_pair(path)")
+    return pair
+
+
 def haploid_note(pair: Pair, haploid: np.ndarray) -> list[str]:
     """A sentence that names the chromosomes left uncalled, if there are any."""
     names = np.array(pair.chromosomes)[haploid[pair.lengths.cumsum(0).cpu().numpy() - 1]]
-    return [f"Not called, as the germline has one copy: {', '.join(names)}."] if len(names) else []
+    return [f"Not called, as the germline has no second copy: {', '.join(names)}."] if len(names) else []
 
 
 def describe(definition: object) -> str:

@@ -10,6 +10,7 @@ from torch import Tensor
 from genofactor.factors.emissions import LOSS, STATES, genotype_emission, loss_rate, observation_counts
 from genofactor.factors.graph import FactorGraph, Table
 from genofactor.factors.local_evidence import PAPER_WINDOW, best_window
+from genofactor.factors.tensors import as_floats
 from genofactor.factors.transitions import haldane
 from genofactor.inference.infer import infer
 from genofactor.models.loh.base import Decoded, GenotypeModel, describe
@@ -68,7 +69,7 @@ class CRP(GenotypeModel):
     def _fit(self, pair: Pair) -> tuple[FactorGraph, dict[str, Any]]:
         """The graph, and what was estimated to make it."""
         rate = loss_rate(observation_counts(pair))
-        graph = self._chain(pair, self.evidence(self.emission(pair), pair.lengths), rate)
+        graph = self._chain(pair, self.evidence(as_floats(self.emission(pair)), pair.lengths), rate)
         return graph, {"loh_rate": rate.item()}
 
     def _chain(self, pair: Pair, log_evidence: Tensor, rate: Tensor) -> FactorGraph:

@@ -2,6 +2,8 @@
 
 import itertools
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch.testing import assert_close
@@ -136,8 +138,39 @@ def test_nan_and_infinite_potentials_are_refused(where, value, query, engine):
         (lambda: gf.Jump(torch.ones(4), torch.tensor([0.5, 0.5]).log()), "not logs"),
         (lambda: gf.chain(normal(5, 3), normal(3, 3)).log_prob(torch.full((5,), 3)), "states 0 to 2"),
         (lambda: gf.chain(normal(5, 3), normal(3, 3)).marginals("y"), "no variable 'y'"),
+        (lambda: gf.chain(normal(5, 3), gf.haldane), "array of numbers, not function"),
+        (lambda: gf.chain(normal(5, 3), normal(0, 1, 3, 3)), "batch is empty"),
+        (lambda: gf.infer(gf.FactorGraph(), torch.zeros(5)), "maps variables to states"),
     ],
 )
 def test_a_mistake_is_named(make, message):
     with pytest.raises(gf.InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize("convert", [list, np.array, pd.Series, lambda values: np.array(values[::-1])[::-1]])
+@pytest.mark.filterwarnings("error")
+def test_lists_arrays_and_series_do_for_tensors(convert):
+    gaps, prior, unary, labels = [1000, 3_000_000], [0.75, 0.25], normal(3, 2), [0, 1, 1]
+    expected = gf.chain(unary, gf.haldane(torch.tensor(gaps), torch.tensor(prior))).log_prob(torch.tensor(labels))
+    posterior = gf.chain(pd.DataFrame(unary.numpy()), gf.haldane(convert(gaps), convert(prior)))
+    assert_close(posterior.log_prob(convert(labels)), expected, atol=1e-6, rtol=0)
+
+
+def test_a_jump_keeps_its_chance_whatever_the_priors_dtype():
+    assert_close(gf.Jump(0.25, [1, 0]).dense().exp(), torch.tensor([[[1, 0], [0.25, 0.75]]]))
+    for prior in (torch.tensor([1, 0]), torch.tensor([1, 0]).half()):
+        assert gf.haldane(torch.tensor([5e6]), prior).redraw.item() == pytest.approx(1 - np.exp(-1))
+
+
+def test_evidence_that_names_a_variable_twice_must_agree(graph):
+    twice = graph["z"][[4, 4]]
+    for states in ([2, -1], [-1, 2], [2, 2]):
+        assert gf.infer(graph, {twice: states}).marginals()[4].tolist() == pytest.approx([0, 0, 1])
+    with pytest.raises(gf.InputError, match="two different states"):
+        gf.infer(graph, {twice: [0, 1]})
+
+
+def test_numpy_seeds_and_counts_samples(graph):
+    first, again, other = (gf.infer(graph).sample(np.int64(50), generator=np.random.default_rng(s)) for s in (1, 1, 2))
+    assert first.shape == (50, 6) and first.equal(again) and not first.equal(other)
