@@ -7,6 +7,7 @@ import argparse
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -126,18 +127,14 @@ def simulated() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = {
-        "controls": controls,
-        "illumina": lambda: arrays(ILLUMINA, arguments.pscbs_profiles),
-        "snp6": lambda: arrays(SNP6, arguments.pscbs_profiles),
-        "exome": exome,
-        "simulated": simulated,
-    }
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    names = ["controls", "illumina", "snp6", "exome", "simulated"]
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--pscbs-profiles", type=int, default=3, help="for each purity, from 0 to 10")
     arguments = parser.parse_args()
-    for part in arguments.only:
-        parts[part]()
+    illumina, snp6 = (partial(arrays, series, arguments.pscbs_profiles) for series in (ILLUMINA, SNP6))
+    for name, part in zip(names, (controls, illumina, snp6, exome, simulated), strict=True):
+        if name in arguments.only:
+            part()
 
 
 if __name__ == "__main__":

@@ -112,7 +112,8 @@ class Reads(Alleles):
         seen = self.normal.sum(0) + noise["baseline_reads"]
         baseline = (self.normal[1] + (0.5 + noise["bias"]) * noise["baseline_reads"]) / seen
         dispersion = _between(noise["hom_dispersion"], noise["het_dispersion"] + 1 / seen, fraction)
-        return beta_binomial(*self.tumor, _as_measured(fraction, baseline, noise), 1 / dispersion).exp()
+        ref, alt = self.tumor
+        return beta_binomial(ref, alt, _as_measured(fraction, baseline, noise), 1 / dispersion).exp()
 
     def stray(self) -> Tensor:
         return 1 / (self.tumor.sum(0) + 1)

@@ -114,7 +114,7 @@ def _reads(
 ) -> dict[str, np.ndarray]:
     capture = depth * rng.lognormal(0, CAPTURE_SD, len(ratio))
     odds = rng.lognormal(-REFERENCE_BIAS, SITE_BIAS, len(ratio))
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for sample, share, mean in (("normal", germline, capture), ("tumor", fraction, capture * ratio)):
         seen = (odds * share / (odds * share + 1 - share)).clip(READ_ERROR, 1 - READ_ERROR)
         reads = rng.poisson(mean)
@@ -127,7 +127,7 @@ def _array(
     germline: np.ndarray, fraction: np.ndarray, copies: np.ndarray, waves: np.ndarray, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     lean, stray = rng.normal(0, PROBE_SD, len(copies)), BACKGROUND / (1 - BACKGROUND)
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for sample, share, total in (("normal", germline, 2), ("tumor", fraction, copies)):
         seen = (share * total + stray) / (total + 2 * stray)
         columns[f"{sample}_baf"] = (seen + lean + FRACTION_SD * rng.standard_t(TAILS, len(lean))).clip(0, 1).round(4)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import starmap
 
 import numpy as np
 import torch
@@ -230,14 +231,20 @@ def _at(places: Tensor, axes: list[Tensor]) -> Tensor:
 
 def _fit(tumor: Stretches, axes: list[Tensor], surface: Tensor, peaks: Tensor, heights: Tensor) -> PurityFit:
     order, top = heights.argsort(descending=True, stable=True), heights.max()
-    best, *others = (Solution(*peaks[peak, :2].tolist(), float(heights[peak] - top)) for peak in order)
+    best, *others = starmap(Solution, torch.cat([peaks[:, :2], heights[:, None] - top], 1)[order].tolist())
     distinct = (
         other
         for other in others
         if abs(other.purity - best.purity) > DISTINCT_PURITY or abs(other.ploidy - best.ploidy) > DISTINCT_PLOIDY
     )
     plausible = torch.cat([axes[0][surface.amax(1) > top - PLAUSIBLE], peaks[heights > top - PLAUSIBLE, 0]])
-    purity_range, winner = (float(plausible.min()), float(plausible.max())), peaks[order[0]]
     return PurityFit(
-        best, next(distinct, None), purity_range, float(winner[2]), tumor.states(winner), *axes[:2], surface - top
+        best=best,
+        runner_up=next(distinct, None),
+        purity_range=(float(plausible.min()), float(plausible.max())),
+        compression=float(peaks[order[0], 2]),
+        states=tumor.states(peaks[order[0]]),
+        purities=axes[0],
+        ploidies=axes[1],
+        log_scores=surface - top,
     )

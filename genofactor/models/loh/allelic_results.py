@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genofactor.factors.copy_number import COPIES
+from genofactor.factors.copy_number import ABSENT, COPIES
 from genofactor.models.loh.allelic_aberration import aberration
 from genofactor.models.loh.allelic_purity import PurityFit, Solution
 from genofactor.models.loh.allelic_survey import Survey
@@ -72,6 +72,8 @@ def as_calls(
     # Depth is relative, so a genome in one state throughout could have any number of copies.
     has_scale = ploidy is not None or np.ptp(states[~haploid]) > 0
     has_copies = fitted.survey is None or (fit is not None and fitted.survey.signals.depth is not None and has_scale)
+    if has_copies:
+        informative = informative | (states == ABSENT)  # depth alone shows it, with or without a heterozygous site
     states = np.where(haploid, UNKNOWN, states if has_copies else _WITH_COPIES["loh"].to_numpy()[states])
     informative, meanings = informative & ~haploid, _WITH_COPIES if has_copies else _WITHOUT_COPIES
     sites, segments = site_and_segment_frames(pair, states, np.where(haploid, 0, p_loh), informative, meanings)

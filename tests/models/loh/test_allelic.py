@@ -203,6 +203,12 @@ def test_a_pure_cell_line_with_zero_counts_gives_finite_results():
     json.dumps(calls.parameters, allow_nan=False)
 
 
+def test_a_homozygous_deletion_needs_no_heterozygous_site():
+    table = chromosomes(0.8, chr1=(1, 1, 1), chr2=(1, 0, 1))
+    table.loc[500:530, ["normal_ref", "normal_alt", "tumor_ref", "tumor_alt"]] = [80, 0, 16, 0]
+    assert call(table).segments["state"].tolist() == ["retained", "homozygous deletion", "retained", "deletion"]
+
+
 def test_missing_tumour_counts_are_not_a_deletion():
     table = chromosomes(0.6, chr1=(1, 1, 1), chr2=(1, 0, 2), chr3=(1, 1, 1), chr4=(1, 1, 1))
     scattered = (table["chrom"] == "chr1") & (np.random.default_rng(0).random(len(table)) < 0.3)
