@@ -24,6 +24,7 @@ from genofactor.factors.emissions import (
     observations,
 )
 from genofactor.factors.graph import FactorGraph
+from genofactor.factors.tensors import as_floats
 from genofactor.factors.transitions import haldane
 from genofactor.inference.infer import infer
 from genofactor.models.loh.crp import CRP, chromosome_chains
@@ -70,14 +71,14 @@ class FittedCRP(CRP):
             log_emission = _log_emission(chances, observed, trust)
             estimates = {"emission": "fitted", **_named_rates(chances)}
         else:
-            log_emission, rate = self.emission(pair), loss_rate(observation_counts(pair))
+            log_emission, rate = as_floats(self.emission(pair)), loss_rate(observation_counts(pair))
         graph = self._chain(pair, self._evidence(pair, log_emission), rate)
         weight = self._weight(pair, graph, log_emission)
         weighted = graph.replace("evidence", weight * graph.group("evidence").dense())
         return weighted, estimates | {"loh_rate": rate.item(), "evidence_weight": weight}
 
     def _evidence(self, pair: Pair, log_emission: Tensor) -> Tensor:
-        return self.evidence(log_emission, pair.lengths) / self.window
+        return as_floats(self.evidence(log_emission, pair.lengths)) / self.window
 
     @torch.no_grad()
     def _expectation_maximisation(self, pair: Pair, observed: Tensor, trust: Tensor) -> tuple[Tensor, Tensor]:
@@ -92,11 +93,13 @@ class FittedCRP(CRP):
             previous, chances, rate = chances, counts / counts.sum(1, keepdim=True), p_loss.mean()
             if (chances - previous).abs().max() < CONVERGED:
                 break
+        # Laplace's rule of succession: a few sites cannot show that all of a genome is lost.
+        most = 1 - 1 / (totals[S2] + totals[S3] + 2)
         retained, lost = _read_as_lost(chances)
         if lost >= LEAST_LOST and retained <= MOST_RETAINED and lost - retained >= LEAST_CONTRAST:
-            return chances, rate
+            return chances, rate.clamp(max=most)
         # The two states have split one kind of sequence between them, so the genome is all of that kind.
-        return start, (loss_rate(totals) > MOST_RETAINED).double()
+        return start, most * (loss_rate(totals) > MOST_RETAINED)
 
     @torch.no_grad()
     def _weight(self, pair: Pair, graph: FactorGraph, log_emission: Tensor) -> float:

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import genofactor as gf
-from genofactor.factors.emissions import observations, table3
+from genofactor.factors.emissions import genotype_emission, observations, table3
 from genofactor.models.loh.default import choose_model
 from genofactor.simulate.loh import Noise, simulate_loh
 
@@ -213,3 +213,26 @@ def test_real_strangers_are_refused_and_a_normal_against_itself_has_no_loh(data)
             gf.call_loh(gf.Pair(table, tumor=one, normal=other))
     itself = table.assign(again=table["NA17101"])
     assert not gf.call_loh(gf.Pair(itself, tumor="again", normal="NA17101")).sites["loh"].any()
+
+
+def test_a_run_of_losses_on_a_sparse_panel_is_found():
+    calls = gf.FittedCRP().call(pair_of("r" * 50 + "L" * 6 + "r" * 54, 5e6 * np.arange(1, 111)))
+    assert calls.sites["loh"].tolist() == [0] * 50 + [1] * 6 + [0] * 54
+
+
+def test_one_site_gives_less_certainty_than_many():
+    one, many = (gf.FittedCRP().call(pair_of("L" * sites)).sites["p_loh"].min() for sites in (1, 50))
+    assert 0.5 < one < 0.99 < many
+
+
+@pytest.mark.parametrize("model", [gf.CRP, gf.FittedCRP])
+def test_an_emission_may_be_written_in_numpy(model):
+    pair = pair_of("r" * 20 + "L" * 20)
+    calls = model(emission=lambda pair: genotype_emission(pair).numpy(), window=3).call(pair)
+    assert calls.sites.equals(model(emission=lambda pair: genotype_emission(pair), window=3).call(pair).sites)
+
+
+@pytest.mark.parametrize("call", [gf.CRP().call, gf.call_loh])
+def test_a_frame_in_place_of_a_pair_gets_the_remedy(call):
+    with pytest.raises(gf.InputError, match=r"gf.Pair\(frame\)"):
+        call(pd.DataFrame({"chrom": [1]}))
