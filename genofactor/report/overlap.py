@@ -84,7 +84,7 @@ def posterior_figure(model: OverlapModel, pair: tuple[str, str]) -> Figure:
     figure = Figure(figsize=(WIDTH, 2.6))
     axes = figure.subplots()
     width = 1.7 * lengths[1] / KB
-    axes.bar(-width, probabilities[0], width, color=GREY, hatch="//", label=f"no overlap: {probabilities[0]:.2g}")
+    axes.bar(-width, probabilities[0], width, color=GREY, hatch="//", label=f"no overlap: {probabilities[0]:.4g}")
     axes.bar(lengths[1:] / KB, probabilities[1:], width, label=f"overlap: {probabilities[1:].sum():.4g}")
     axes.set(xlabel="overlap (kb)", ylabel="posterior probability")
     axes.legend()

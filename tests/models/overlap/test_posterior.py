@@ -78,9 +78,7 @@ def test_reference_chances(b, t, expected):
 def test_reference_posteriors(both, one, log_odds, p_overlap, share):
     cells = np.repeat([[1, 1, 0, 0], [1, 0, 1, 0]], [both, 100, one - 100, 500 - both - one], axis=1)
     pair = OverlapModel(L, **PUBLISHED).fit(cells).pairs(0).iloc[0]
-    assert (pair.p_overlap, pair.length / L) == pytest.approx((p_overlap, share), abs=1e-3)
-    finer = OverlapModel(L, bins=256, **PUBLISHED).fit(cells).pairs(0).iloc[0]
-    assert finer.log_odds == pytest.approx(log_odds, abs=1e-3)
+    assert (pair.log_odds, pair.p_overlap, pair.length / L) == pytest.approx((log_odds, p_overlap, share), abs=1e-3)
 
 
 def test_the_published_cut_stops_each_count_at_five():
