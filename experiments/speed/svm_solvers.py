@@ -15,6 +15,7 @@ from experiments.svm_peers import clarabel, full_lp
 
 OURS: dict[str, dict[str, Any]] = {"exact": {"solver": "exact"}, "default": {}, "polish=False": {"polish": False}}
 PEERS = {"linprog": full_lp, "Clarabel": clarabel}
+CLARABEL_COHORTS = ("stransky", "horlings", "nakao")  # on the binned cohorts it takes up to minutes a point
 
 
 def cpu_seconds(call: Callable[[], float]) -> tuple[float, float]:
@@ -31,12 +32,15 @@ def measure(task: Task, settings: dict[str, Any], optimum: float) -> pd.DataFram
 
     problem = task.features, 2.0 * task.classes - 1, settings["chromosomes"], settings["l1"], settings["fusion"]
     calls = {name: partial(ours, options) for name, options in OURS.items()}
+    calls |= {name: partial(peer, *problem) for name, peer in PEERS.items()}
+    if task.cohort not in CLARABEL_COHORTS:
+        del calls["Clarabel"]
     rows = {}
-    for name, call in (calls | {name: partial(peer, *problem) for name, peer in PEERS.items()}).items():
+    for name, call in calls.items():
         seconds, value = min(cpu_seconds(call) for _ in range(3 if name in ("exact", "default") else 1))
         rows[name] = seconds, abs(value - optimum)
     table = pd.DataFrame(rows, index=["seconds", "error"]).T
-    gains = {name: table.loc[name, "seconds"] / table["seconds"] for name in PEERS}
+    gains = {name: table["seconds"].get(name, float("nan")) / table["seconds"] for name in PEERS}
     return table.assign(relative=table["error"] / optimum, **gains)
 
 
