@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from genofactor.factors.alleles import Alleles, Noise, allele_emission
@@ -18,6 +19,7 @@ def starting_noise(parameters: dict[str, Parameter], like: Tensor) -> Noise:
     return {name: like.new_tensor(parameter.start) for name, parameter in parameters.items()}
 
 
+@ThreadpoolController().wrap(limits=1, user_api="blas")  # SciPy's idle threads would spin against torch's
 @torch.inference_mode(False)
 @torch.enable_grad()
 def fit_noise(alleles: Alleles, imbalance: Tensor, parameters: dict[str, Parameter], previous: Noise) -> Noise:
