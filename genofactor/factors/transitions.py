@@ -10,6 +10,7 @@ from genofactor.errors import InputError
 from genofactor.factors.tensors import as_floats, as_tensor
 
 HALDANE_BETA = 1e7  # base pairs; the CRP paper's decay length
+FEWEST_SITES_IN_BETA = 100  # about 30 informative ones
 PRIOR_SUM_TOLERANCE = 1e-3  # admits single precision and rounded decimals, but not counts or logs
 
 
@@ -77,3 +78,9 @@ def haldane(gaps: Tensor, prior: Tensor, *, beta: float | Tensor = HALDANE_BETA)
     prior = as_floats(prior)
     gaps = as_tensor(gaps).to(prior.device, torch.promote_types(prior.dtype, torch.float32))  # a half ends at 65,504
     return Jump(redraw=-torch.expm1(gaps * (-2 / beta)), prior=prior)
+
+
+def stretched_haldane(gaps: Tensor, prior: Tensor) -> Jump:
+    """``haldane``, with β stretched on a sparse panel, where each site would otherwise stand almost alone."""
+    mean_gap = gaps.sum() / max(gaps.numel(), 1)
+    return haldane(gaps, prior, beta=(FEWEST_SITES_IN_BETA * mean_gap).clamp(min=HALDANE_BETA))

@@ -25,9 +25,9 @@ from genofactor.factors.emissions import (
 )
 from genofactor.factors.graph import FactorGraph
 from genofactor.factors.tensors import as_floats
-from genofactor.factors.transitions import haldane
+from genofactor.factors.transitions import haldane, stretched_haldane
 from genofactor.inference.infer import infer
-from genofactor.models.loh.crp import CRP, chromosome_chains
+from genofactor.models.loh.crp import CRP, Transition, chromosome_chains
 from genofactor.pair import Pair
 
 # The nine observations as [normal, tumour], each homozygous, heterozygous, uncalled.
@@ -52,6 +52,7 @@ class FittedCRP(CRP):
     weight instead: the largest at which shuffled data would give under a tenth of the segments found.
 
     Args:
+        transition: The paper's, except that β is never less than 100 times the mean gap.
         window: Sites in the window. Each still counts once before the weight.
         seed: For the shuffle.
         options: As for ``CRP``. An ``emission`` is used as it is given, and not fitted.
@@ -59,8 +60,10 @@ class FittedCRP(CRP):
 
     name = "fitted"
 
-    def __init__(self, *, window: int = 1, seed: int = 0, **options: Any) -> None:
-        super().__init__(window=window, **options)
+    def __init__(
+        self, *, transition: Transition = stretched_haldane, window: int = 1, seed: int = 0, **options: Any
+    ) -> None:
+        super().__init__(transition=transition, window=window, **options)
         self.window, self.seed = window, seed
 
     def _fit(self, pair: Pair) -> tuple[FactorGraph, dict[str, Any]]:

@@ -151,6 +151,12 @@ def test_wrong_calls_in_the_normals_run_of_homozygosity_are_not_taken_for_loss()
     assert calls.segments["state"].tolist() == ["retained", "loh"]
 
 
+def test_on_a_sparse_panel_a_lone_wrong_call_is_no_segment():
+    pattern = "r.." * 10 + "L.." + "r.." * 10 + "L.." * 20
+    calls = gf.call_loh(pair_of(pattern, 2_000_000 * np.arange(1, len(pattern) + 1)))
+    assert calls.segments["state"].tolist() == ["retained", "loh"]
+
+
 def test_a_hypermutated_stretch_is_not_taken_for_loss():
     calls = gf.call_loh(pair_of("r..." * 300 + "r" + "mm." * 100 + "r..." * 300 + "L..." * 100))
     assert calls.segments[["state", "informative"]].to_numpy().tolist() == [["retained", 601], ["loh", 100]]
