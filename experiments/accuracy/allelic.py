@@ -6,7 +6,7 @@ PSCBS (Debian's r-cran-pscbs) takes seconds for each profile, so its segments ar
 import argparse
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -132,7 +132,8 @@ def main() -> None:
     parser.add_argument("--pscbs-profiles", type=int, default=3, help="for each purity, from 0 to 10")
     arguments = parser.parse_args()
     illumina, snp6 = (partial(arrays, series, arguments.pscbs_profiles) for series in (ILLUMINA, SNP6))
-    for name, part in zip(names, (controls, illumina, snp6, exome, simulated), strict=True):
+    parts: list[Callable[[], None]] = [controls, illumina, snp6, exome, simulated]
+    for name, part in zip(names, parts, strict=True):
         if name in arguments.only:
             part()
 

@@ -38,7 +38,9 @@ def choose_model(pair: Pair, name: str | None = None, *, seed: int = 0, **option
     given = {option: value for option, value in options.items() if value is not None}
     if unknown := sorted(given.keys() - accepted):
         raise InputError(f"the {name} model takes no {unknown[0]!r}; it takes {', '.join(sorted(accepted))}")
-    return MODELS[name](**given | ({"seed": seed} if "seed" in accepted else {}))
+    if "seed" in accepted:
+        given["seed"] = seed
+    return MODELS[name](**given)
 
 
 @overload
