@@ -25,7 +25,7 @@ from genofactor.factors.emissions import (
 )
 from genofactor.factors.graph import FactorGraph
 from genofactor.factors.tensors import as_floats
-from genofactor.factors.transitions import haldane, stretched_haldane
+from genofactor.factors.transitions import stretched_haldane
 from genofactor.inference.infer import infer
 from genofactor.models.loh.crp import CRP, Transition, chromosome_chains
 from genofactor.pair import Pair
@@ -134,7 +134,9 @@ def _outside_homozygous_runs(pair: Pair) -> Tensor:
     het = torch.stack([rate, rate * RUN_HETEROZYGOSITY])
     by_call = torch.stack([torch.ones_like(het), 1 - het, het, 1 - het]).log()
     prior = rate.new_tensor([1 - RUN_PRIOR, RUN_PRIOR])
-    graph = chromosome_chains(pair, by_call.index_select(0, pair.normal.int() + 1), prior, haldane, ("usual", "run"))
+    graph = chromosome_chains(
+        pair, by_call.index_select(0, pair.normal.int() + 1), prior, stretched_haldane, ("usual", "run")
+    )
     return infer(graph).marginals("z")[:, 0]
 
 
