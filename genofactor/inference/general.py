@@ -17,10 +17,13 @@ class GeneralPosterior(Posterior):
 
     def __init__(self, graph: FactorGraph, observations: Observations, engine: str) -> None:
         super().__init__(graph, observations)
-        if engine not in ("auto", "torch"):
-            raise InputError(f"unknown engine {engine!r} for a general graph: choose auto or torch")
         self._dtype, self._device = graph.dtype, graph.device
-        self._compiled = engine == "auto" and self._device.type == "cpu"
+        engines = ("auto", "numba", "torch") if self._device.type == "cpu" else ("auto", "torch")
+        if engine not in engines:
+            raise InputError(
+                f"a general graph on {self._device.type} has no engine {engine!r}; it has {', '.join(engines)}"
+            )
+        self._compiled = engine != "torch" and self._device.type == "cpu"
 
     @property
     def log_partition(self) -> Tensor:

@@ -1,6 +1,7 @@
 """Exact answers for any graph."""
 
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 import torch
@@ -35,6 +36,8 @@ class EliminationPosterior(GeneralPosterior):
         self, graph: FactorGraph, observations: Observations, *, max_memory: float | None = None, engine: str = "auto"
     ) -> None:
         super().__init__(graph, observations, engine)
+        if max_memory is not None and not (isinstance(max_memory, Real) and float(max_memory) >= 0):
+            raise InputError(f"max_memory is a number of bytes, such as 4e9, not {max_memory!r}")
         self._max_memory = memory_budget(self._device) if max_memory is None else max_memory
         self._problem = self._bound(observations)
 
@@ -74,7 +77,7 @@ class EliminationPosterior(GeneralPosterior):
         require_possible(self.log_partition)
         problem, program = self._problem, self._problem.network.plan.program()
         ranked = [problem.compiled_sweep(program, MAX, range(row, row + 1)).best(k) for row in range(problem.rows)]
-        found = max(len(scores) for _, scores in ranked)
+        found = max((len(scores) for _, scores in ranked), default=0)
         paths = np.zeros((found, problem.rows, len(problem.observed)), np.int64)
         padded = np.full((found, problem.rows), -np.inf)
         for row, (states, scores) in enumerate(ranked):

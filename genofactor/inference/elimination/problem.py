@@ -85,7 +85,7 @@ class Problem:
     def blocks(self, marginals: int, rows: range) -> list[range]:
         """The rows, split for ``staged``."""
         program = self.network.parallel_plan.program(marginals)
-        self.fitting_rows(program)
+        self.fitting_rows(program)  # refuses before the stages, whose offsets could overflow, are laid out
         return split(
             rows, self.fitting_rows(program, program.entries + StagedSweep.entries(program, self.source.device))
         )
@@ -99,7 +99,7 @@ class Problem:
                 f"2^{log2(program.tree.sizes.max()):.1f} entries, and the limit is {self.max_memory / 1e9:.3g} GB. "
                 "Raise the limit (max_memory), or use the loopy method for an approximate answer"
             )
-        return int(self.max_memory / needed)
+        return int(min(self.max_memory / needed, max(self.rows, MOST_LANES)))
 
     def addresses(self, rows: range) -> Tensor:
         """``(entries, rows)`` where each entry of each leaf lies in ``source``."""

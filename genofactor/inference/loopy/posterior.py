@@ -45,11 +45,11 @@ class LoopyPosterior(GeneralPosterior):
         engine: str = "auto",
     ) -> None:
         super().__init__(graph, observations, engine)
-        if iterations < 1 or not 0 <= damping < 1 or not (tolerance or 0) >= 0:
+        if not 1 <= iterations < torch.inf or not 0 <= damping < 1 or not (tolerance or 0) >= 0:
             raise InputError("loopy inference needs iterations >= 1, 0 <= damping < 1 and tolerance >= 0")
         self._field = Field(graph, observations)
         self._precision = torch.finfo(self._field.unary.dtype).eps ** 0.75
-        self._schedule = Schedule(iterations, damping, self._precision if tolerance is None else tolerance)
+        self._schedule = Schedule(int(iterations), damping, self._precision if tolerance is None else tolerance)
         self._runs: list[Run] = []
 
     @property
@@ -140,9 +140,7 @@ class LoopyPosterior(GeneralPosterior):
         run = propagate_compiled(field, semiring, self._schedule) if self._compiled else None
         run = run or propagate(field, semiring, self._schedule)
         if self._schedule.tolerance and not run.converged.all():
-            message = (
-                f"loopy belief propagation did not converge in {run.iterations} iterations: raise them, or damping"
-            )
+            message = f"loopy inference did not converge in {run.iterations} iterations: allow more, or damp more"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return run
 

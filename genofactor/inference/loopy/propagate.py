@@ -61,7 +61,7 @@ def propagate_compiled(field: Field, semiring: Semiring, schedule: Schedule) -> 
 
     It takes pairs of variables that all have as many states, with tables even enough that no product underflows.
     """
-    if len(field.bundles) != 1:
+    if len(field.bundles) != 1 or not len(field.unary):
         return None
     (bundle,), states = field.bundles, len(field.bundles[0].slots[0])
     if torch.is_grad_enabled() and (field.unary.requires_grad or bundle.table.requires_grad):
