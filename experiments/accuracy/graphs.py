@@ -18,7 +18,7 @@ import genofactor as gf
 from experiments.measuring import DATA, print_table
 from genofactor.inference.posterior import Posterior
 from genofactor.io.answers import answers
-from genofactor.io.evidence import read_evidence
+from genofactor.io.evidence import read_cases
 
 UAI, BIF = DATA / "graphs" / "uai", DATA / "graphs" / "bif"
 CAP_BYTES = 4 * 10**9
@@ -41,7 +41,7 @@ def competition_model(known: Mapping[Any, Any]) -> list[object]:
     graph = gf.read_uai(next(path for path in (UAI / f"{name}.uai", UAI / f"{name}.uai.gz") if path.exists()))
     began = time.perf_counter()
     try:
-        posterior = gf.infer(graph, read_evidence(UAI / f"{name}.uai.evid", graph))
+        posterior = gf.infer(graph, read_cases(UAI / f"{name}.uai.evid", graph).evidence)
         marginals = [[len(array.states), *posterior.marginals(array).tolist()] for array in graph.arrays.values()]
     except gf.InputError as error:
         return [name, f"{time.perf_counter() - began:.2f}", error, "", ""]

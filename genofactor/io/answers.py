@@ -34,10 +34,10 @@ def uai_lines(posterior: Posterior, task: str, values: np.ndarray) -> Iterator[s
         yield " ".join(map(DIGITS, row.tolist() if task == "PR" else [len(states), *row.tolist()]))
 
 
-def answer_table(posterior: Posterior, task: str, values: np.ndarray) -> pd.DataFrame:
-    """A row for each case (from 1); and in it, for each variable under ``MAP`` and each state under ``MAR``."""
+def answer_table(posterior: Posterior, task: str, values: np.ndarray, cases: list[str] | None) -> pd.DataFrame:
+    """A row for each case, by name or from 1; in it, for each variable under ``MAP`` and each state under ``MAR``."""
     arrays = posterior.graph.arrays
-    table = pd.DataFrame({"case": np.arange(1, len(values) + 1).repeat(values.shape[1])})
+    table = pd.DataFrame({"case": pd.Index(cases or range(1, len(values) + 1)).repeat(values.shape[1])})
     if task == "PR":
         return table.assign(log10_probability=values.ravel())
     counts = np.array([len(array.states) for array in arrays.values()])

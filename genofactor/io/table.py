@@ -32,6 +32,7 @@ class Table:
         path: The file.
         columns: Names as the header spells them. An unnamed column, or each of a headerless table, has its number,
             from ``"1"``; in brackets if another column has that name.
+        row_names: The first column if it has no name, which is how R and pandas write the names of rows.
         lines: The line in the file of each row, and the index of what ``text`` returns.
     """
 
@@ -49,6 +50,7 @@ class Table:
         # Unnamed columns at the right are what a separator at the end of each line leaves.
         named = max(number for number, name in enumerate(layout.columns) if name)
         self.columns = [re.sub(f"^'(?={_FORMULA})", "", name) for name in self._names[: named + 1]]
+        self.row_names = None if layout.columns[0] else self.columns[0]
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -60,6 +60,47 @@ def test_a_table_of_numbers_is_read_by_its_name():
     assert numbers(infer("lawn.uai --task MAP", "1,0\n2,0\n0,1\n", "cases.csv")) == [[2, 0, 2], [2, 1, 0]]
 
 
+@pytest.mark.parametrize(
+    ("evidence", "chances"),
+    [
+        ("2\n1 0 1\n0\n", [0.75, 1]),
+        ("2\r\n\r\n0\r\n1 1 1\r\n", [1, 0.425]),
+        ("2\n1 0\n0 1\n", [0.375]),
+        ("2\n1\n0\n0\n1\n", [0.375]),
+        ("2 1 0 0 1", [0.375]),
+    ],
+)
+def test_lines_tell_the_two_uai_syntaxes_apart_where_the_count_fits_both(evidence, chances):
+    assert numbers(infer("lawn.uai --task PR", evidence)) == [[pytest.approx(math.log10(p))] for p in chances]
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    [
+        "ID,rain,grass\n007,1,\nb,,dry\n",
+        '"","rain","grass"\n"007","1",NA\n"b",NA,"dry"\n',
+        "case,variable,state\n007,rain,1\nb,grass,dry\n007,GRASS,NA\n",
+        ",case,variable,state\n0,007,rain,1\n1,b,grass,dry\n",
+    ],
+)
+def test_cases_stay_apart_and_keep_their_names(evidence):
+    assert infer("lawn.bif --task PR -o out.csv", evidence, "cases.csv").exit_code == 0
+    rows = [line.split(",") for line in Path("out.csv").read_text().splitlines()[1:]]
+    assert {name: 10 ** float(value) for name, value in rows} == pytest.approx({"007": 0.75, "b": 0.4})
+
+
+def test_row_numbers_are_not_taken_for_the_variable_numbered_like_their_column():
+    Path("three.uai").write_text("MARKOV 3 2 2 2 1 1 1 2 0.25 0.75")
+    assert numbers(infer("three.uai --task MAP", ",0,2\n0,1,0\n1,0,1\n", "cases.csv")) == [[3, 1, 1, 0], [3, 0, 1, 1]]
+
+
+def test_damping_reaches_loopy_inference():
+    arguments = "lawn.uai --method loopy --iterations 3"
+    assert "did not converge" in infer(arguments).stderr
+    undamped = infer(f"{arguments} --damping 0")
+    assert (numbers(undamped), undamped.stderr) == (numbers(infer("lawn.uai")), "")
+
+
 def test_an_impossible_case_is_marked_and_the_others_stand():
     result = infer("lawn.bif --task MAP", "rain,grass\nNA,None\n1,None\nNA,NA\n")
     assert numbers(result) == [[2, 0, 2], [2, -1, -1], [2, 1, 0]]
@@ -91,6 +132,11 @@ def test_the_output_table_has_names(task, lines):
         ("lawn.bif", "grass\ndry\nsoggy\n", "line 3, column 'grass': 'soggy' is no state of 'grass', which has 'dry'"),
         ("lawn.bif", "gras\ndry\n", "no variable 'gras'"),
         ("lawn.bif", "variable,state\nrain,1\nrain,2\n", "given twice"),
+        ("lawn.bif", "patient,variable,state\na,rain,1\nb,grass,dry\n", "remove 'patient'"),
+        ("lawn.bif", "id\na\nb\n", "no variable 'id'"),
+        ("lawn.uai", "1 0 1.5", "line 1: the state of variable 0 is 1.5"),
+        ("lawn.uai --iterations 5", None, "--iterations is for --method loopy"),
+        ("lawn.uai --method loopy --max-memory 1", None, "--max-memory is for --method exact"),
         ("lawn.bif -o lawn.bif", None, "overwrite the input"),
         ("lawn.uai --max-memory 1e-8", None, "too large"),
         ("evidence.txt", "1 0 0", "starts with MARKOV"),

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import genofactor as gf
-from genofactor.io.evidence import read_evidence
+from genofactor.io.evidence import read_cases
 from tests.inference.enumeration import Enumeration, random_graph, seeds
 
 # P(0) P(1 | 0), and a constant on a variable of one state. The child is last, and changes fastest.
@@ -94,7 +94,7 @@ def edited(text, edits):
 def test_damaged_files_are_answered_or_refused_and_never_crash(write, model_edits, evidence_edits):
     with suppress(gf.InputError):
         graph = gf.read_uai(write(edited(MODEL, model_edits)))
-        evidence = read_evidence(write(edited("2 1 0 1 2 0 0 1 2", evidence_edits), "evidence"), graph)
+        evidence = read_cases(write(edited("2 1 0 1 2 0 0 1 2", evidence_edits), "evidence"), graph).evidence
         assert not gf.infer(graph, evidence, method="elimination").log_partition.isnan().any()
 
 
@@ -124,7 +124,7 @@ def test_competition_models_give_the_published_answers(data, name, evidence):
         return np.array((data / f"graphs/uai/{name}.uai.{task}").read_text().split()[1:], float)
 
     graph = gf.read_uai(data / f"graphs/uai/{name}.uai")
-    posterior = gf.infer(graph, read_evidence(data / f"graphs/uai/{name}.uai.{evidence}", graph))
+    posterior = gf.infer(graph, read_cases(data / f"graphs/uai/{name}.uai.{evidence}", graph).evidence)
     assert float(f"{posterior.log_partition / math.log(10):.6g}") == published("PR")[0]
     rows = [[len(array.states), *posterior.marginals(array).tolist()] for array in graph.arrays.values()]
     np.testing.assert_allclose(np.concatenate(rows), published("MAR")[1:], atol=1e-6)
