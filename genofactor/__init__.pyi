@@ -15,7 +15,7 @@ from genofactor.io.pgmpy import to_pgmpy as to_pgmpy
 from genofactor.io.uai import read_uai as read_uai
 from genofactor.io.uai import write_uai as write_uai
 from genofactor.models.crf import CRF as CRF
-from genofactor.models.loh.allelic import AllelicLOH as AllelicLOH
+from genofactor.models.loh.allelic.model import AllelicLOH as AllelicLOH
 from genofactor.models.loh.crp import CRP as CRP
 from genofactor.models.loh.default import call_loh as call_loh
 from genofactor.models.loh.fitted import FittedCRP as FittedCRP

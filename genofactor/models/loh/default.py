@@ -8,7 +8,7 @@ from typing import Any, overload
 import torch
 
 from genofactor.errors import InputError
-from genofactor.models.loh.allelic import AllelicLOH
+from genofactor.models.loh.allelic.model import AllelicLOH
 from genofactor.models.loh.base import LOHModel, require_pair
 from genofactor.models.loh.baselines import HMM, NearestNeighbour, SameBoundary, Table1
 from genofactor.models.loh.calls import LOHCalls

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from genofactor.factors.copy_number import ABSENT, COPIES
-from genofactor.models.loh.allelic_aberration import aberration
-from genofactor.models.loh.allelic_purity import PurityFit, Solution
-from genofactor.models.loh.allelic_survey import Survey
+from genofactor.models.loh.allelic.aberration import aberration
+from genofactor.models.loh.allelic.purity import PurityFit, Solution
+from genofactor.models.loh.allelic.survey import Survey
 from genofactor.models.loh.base import GENOTYPE_LIMITS, haploid_note
 from genofactor.models.loh.calls import GENOTYPE_STATES, UNKNOWN, LOHCalls, site_and_segment_frames
 from genofactor.pair import Pair

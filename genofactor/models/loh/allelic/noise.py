@@ -7,7 +7,7 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from genofactor.factors.alleles import Alleles, Noise, allele_emission
-from genofactor.models.loh.allelic_signals import Parameter, thin
+from genofactor.models.loh.allelic.signals import Parameter, thin
 
 MOST_SITES = 6000  # a handful of parameters needs no more
 MOST_STEPS = 12

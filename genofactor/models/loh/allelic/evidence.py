@@ -7,9 +7,9 @@ from torch.nn.functional import pad
 from genofactor.factors.alleles import allele_emission
 from genofactor.factors.copy_number import ABSENT, COPIES, NEUTRAL, depth_emission, minor_and_major
 from genofactor.inference.chain.posterior import chain
-from genofactor.models.loh.allelic_aberration import INHERITED_LENGTH
-from genofactor.models.loh.allelic_purity import PurityFit, States
-from genofactor.models.loh.allelic_survey import Survey, nearest_level, sticky
+from genofactor.models.loh.allelic.aberration import INHERITED_LENGTH
+from genofactor.models.loh.allelic.purity import PurityFit, States
+from genofactor.models.loh.allelic.survey import Survey, nearest_level, sticky
 
 BLOCK = 8192  # sites at a time, so that each step's tables stay in the cache
 WAVE_LENGTH = 2e6  # base pairs over which a shift in depth persists

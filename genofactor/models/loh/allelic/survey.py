@@ -10,8 +10,8 @@ from genofactor.factors.alleles import Noise, allele_emission
 from genofactor.factors.copy_number import COPIES, depth_emission
 from genofactor.factors.transitions import Jump, haldane
 from genofactor.inference.chain.posterior import chain
-from genofactor.models.loh.allelic_noise import fit_noise, starting_noise
-from genofactor.models.loh.allelic_signals import Signals, robust_sd, thin
+from genofactor.models.loh.allelic.noise import fit_noise, starting_noise
+from genofactor.models.loh.allelic.signals import Signals, robust_sd, thin
 
 STATE_LENGTH = 1e8  # base pairs; Haldane's β for copy number, which makes about 60 changes in a genome
 LEVELS = len(COPIES)  # so that every chain runs on one compiled kernel

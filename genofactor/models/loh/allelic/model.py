@@ -13,13 +13,13 @@ from genofactor.factors.copy_number import COPIES, minor_and_major, state_prior
 from genofactor.factors.graph import FactorGraph
 from genofactor.factors.local_evidence import best_window
 from genofactor.inference.infer import infer
-from genofactor.models.loh.allelic_aberration import is_aberrant
-from genofactor.models.loh.allelic_checks import refuse_aberrant_normal, refuse_somatic_variants
-from genofactor.models.loh.allelic_evidence import fitted_emission, flat_emission
-from genofactor.models.loh.allelic_purity import fit_purity
-from genofactor.models.loh.allelic_results import NAME, Fitted, as_calls
-from genofactor.models.loh.allelic_signals import read_signals, with_faint_alleles
-from genofactor.models.loh.allelic_survey import sticky, survey
+from genofactor.models.loh.allelic.aberration import is_aberrant
+from genofactor.models.loh.allelic.checks import refuse_aberrant_normal, refuse_somatic_variants
+from genofactor.models.loh.allelic.evidence import fitted_emission, flat_emission
+from genofactor.models.loh.allelic.purity import fit_purity
+from genofactor.models.loh.allelic.results import NAME, Fitted, as_calls
+from genofactor.models.loh.allelic.signals import read_signals, with_faint_alleles
+from genofactor.models.loh.allelic.survey import sticky, survey
 from genofactor.models.loh.base import LOHModel, describe
 from genofactor.models.loh.calls import LOHCalls
 from genofactor.models.loh.checks import Sex, check_pair, haploid_sites

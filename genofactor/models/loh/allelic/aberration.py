@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from genofactor.models.loh.allelic_survey import Survey
+from genofactor.models.loh.allelic.survey import Survey
 
 ABERRANT = 10.0  # nats by which a stretch must beat every other explanation
 SITE_ALLOWANCE = 0.005  # nats a site, so that length alone cannot make a slight misfit significant

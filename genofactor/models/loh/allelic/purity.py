@@ -13,8 +13,8 @@ from genofactor.factors.alleles import Fractions
 from genofactor.factors.copy_number import ABSENT, depth_emission, expected_depth, expected_imbalance, state_prior
 from genofactor.factors.transitions import Jump
 from genofactor.inference.chain.posterior import ChainPosterior, chain
-from genofactor.models.loh.allelic_aberration import INHERITED_LENGTH
-from genofactor.models.loh.allelic_survey import (
+from genofactor.models.loh.allelic.aberration import INHERITED_LENGTH
+from genofactor.models.loh.allelic.survey import (
     DEPTH_WAVES,
     FINE_LEVELS,
     Survey,

@@ -6,9 +6,9 @@ import numpy as np
 from torch import Tensor
 
 from genofactor.errors import InputError
-from genofactor.models.loh.allelic_aberration import ABERRANT, aberration, is_aberrant
-from genofactor.models.loh.allelic_signals import read_signals
-from genofactor.models.loh.allelic_survey import Survey, survey
+from genofactor.models.loh.allelic.aberration import ABERRANT, aberration, is_aberrant
+from genofactor.models.loh.allelic.signals import read_signals
+from genofactor.models.loh.allelic.survey import Survey, survey
 from genofactor.models.loh.checks import FEWEST_SITES, OVERRIDE
 from genofactor.pair import HET, HOM_A, NO_CALL, Pair
 
