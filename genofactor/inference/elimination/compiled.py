@@ -20,8 +20,9 @@ class CompiledSweep:
     ) -> None:
         self.code = program.code
         self.arena = np.empty((self.code.offsets[-1], starts.shape[1]))
+        bounds = np.empty((len(self.code.node), 2))
         for self.mode in (kernels.MAX,) if semiring is MAX else (kernels.LINEAR, kernels.LOG):
-            totals = kernels.sweep(self.code, source, starts, positions, self.mode, self.arena.ravel())
+            totals = kernels.sweep(self.code, source, starts, positions, self.mode, self.arena.ravel(), bounds)
             if not np.isnan(totals).any():
                 break
         self.totals = torch.from_numpy(totals)

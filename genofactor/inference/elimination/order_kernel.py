@@ -1,4 +1,8 @@
-"""Weighted min-fill: the greedy elimination order that the search for a contraction tree starts from."""
+"""Weighted min-fill: the greedy elimination order that the search for a contraction tree starts from.
+
+What makes it fast: a new edge updates the fill of its ends and their shared neighbours, so none is ever counted afresh,
+and the heap keeps stale scores, which are passed over when they come up.
+"""
 
 import heapq
 from typing import NamedTuple

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genofactor.inference.elimination.layout_kernels import step_rounds
+from genofactor.inference.elimination.layout_kernels import fill_offsets, fill_steps, step_rounds
 from genofactor.inference.elimination.tree import Tree
 
 
@@ -36,9 +36,9 @@ class Program:
     @cached_property
     def _node(self) -> np.ndarray:
         nodes, leaves = len(self.tree.scopes), len(self.tree.children) + 1
-        wanted = np.arange(self.marginals)
-        inner = np.arange(leaves, nodes - 1 if self.marginals else 0)
-        return np.concatenate([np.arange(nodes), inner, wanted, wanted])
+        wanted = np.arange(self.marginals, dtype=np.int32)
+        inner = np.arange(leaves, nodes - 1 if self.marginals else 0, dtype=np.int32)
+        return np.concatenate([np.arange(nodes, dtype=np.int32), inner, wanted, wanted])
 
     @cached_property
     def entries(self) -> float:
@@ -46,24 +46,17 @@ class Program:
         return float(self.tree.sizes[self._node].sum())
 
     @cached_property
+    def steps(self) -> np.ndarray:
+        """``(steps, 3)`` slots. Each slot but a leaf's is the target of one step."""
+        steps = np.empty((len(self._node) - len(self.tree.children) - 1, 3), np.int32)
+        fill_steps(self.tree.children, self.marginals, steps)
+        return steps
+
+    @cached_property
     def code(self) -> Code:
-        children, nodes, slots = self.tree.children, len(self.tree.scopes), len(self._node)
-        leaves = len(children) + 1
-        parents = np.arange(leaves, nodes)
-        outside = np.full(nodes, -1)
-        outside[self._node[nodes : slots - self.marginals]] = np.arange(nodes, slots - self.marginals)
-        outside[-1] = leaves - 1  # nothing lies outside the root, and the last leaf is the unit
-        down = np.column_stack([outside[children.ravel()], outside[parents].repeat(2), children[:, ::-1].ravel()])
-        wanted = np.arange(self.marginals)
-        steps = [
-            np.column_stack([parents, children]),
-            down[down[:, 0] >= 0][::-1],
-            np.column_stack([slots - self.marginals + wanted, wanted, outside[wanted]]),
-        ]
-        offsets = np.append(0, self.tree.sizes.astype(np.int64)[self._node].cumsum())
-        return Code(
-            np.concatenate(steps), self._node, offsets, self.tree.scopes, self.tree.states, leaves, self.marginals
-        )
+        tree, offsets = self.tree, np.empty(len(self._node) + 1, np.int64)
+        fill_offsets(tree.sizes, self._node, offsets)
+        return Code(self.steps, self._node, offsets, tree.scopes, tree.states, len(tree.children) + 1, self.marginals)
 
 
 class Plan:
@@ -81,6 +74,4 @@ class Plan:
     @cached_property
     def depth(self) -> int:
         """Rounds of an upward sweep."""
-        nodes = len(self.tree.scopes)
-        steps = np.column_stack([np.arange(nodes // 2 + 1, nodes), self.tree.children])
-        return int(step_rounds(steps, nodes).max(initial=0))
+        return int(step_rounds(self.program().steps, len(self.tree.scopes)).max(initial=0))

@@ -26,15 +26,22 @@ inlined = njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
 
 @kernel
 def sweep(
-    code: "Code", source: np.ndarray, starts: np.ndarray, positions: np.ndarray, mode: int, arena: np.ndarray
+    code: "Code",
+    source: np.ndarray,
+    starts: np.ndarray,
+    positions: np.ndarray,
+    mode: int,
+    arena: np.ndarray,
+    bounds: np.ndarray,
 ) -> np.ndarray:
     """Fill the arena, and return each lane's total, or NaN if ``LINEAR`` could not vouch for it.
 
-    Entry ``e`` of a leaf is ``source[starts[leaf, lane] + positions[e]]``.
+    Entry ``e`` of a leaf is ``source[starts[leaf, lane] + positions[e]]``. ``bounds`` is ``(slots, 2)`` scratch
+    space for each table's least positive entry and its error.
     """
     lanes = starts.shape[1]
     totals, peaks = np.zeros(lanes), np.zeros(lanes)
-    least, error = np.ones(len(code.node)), np.zeros(len(code.node))
+    least, error = bounds[:, 0], bounds[:, 1]
     axes = np.zeros((MOST_AXES, 6), np.int64)
     block = np.zeros((max(BLOCK, code.states.max()), 3), np.uint64)
     for leaf in range(code.leaves):
@@ -45,19 +52,17 @@ def sweep(
         _rescale(arena, first, last, peaks, False)
         for lane in range(lanes):
             totals[lane] += peaks[lane]
-        if mode == LINEAR:
-            least[leaf] = _exponentiate(arena, first * lanes, last * lanes)
-            error[leaf] = TINY if least[leaf] < TINY else 0.0
+        least[leaf] = _exponentiate(arena, first * lanes, last * lanes) if mode == LINEAR else 1.0
+        error[leaf] = TINY if least[leaf] < TINY else 0.0
     for step in range(len(code.steps)):
         target, x, y = code.steps[step, 0], code.steps[step, 1], code.steps[step, 2]
         first, last = code.offsets[target], code.offsets[target + 1]
         terms = _contract(code, step, arena, lanes, mode, axes, block)
         least[target] = _rescale(arena, first, last, peaks, mode == LINEAR)
         lost = error[x] + error[y] + (TINY if least[x] * least[y] < TINY else 0.0)
-        if lost:
-            error[target] = lost * terms / (last - first) / peaks.min()
-            if error[target] > TOLERATED:
-                return np.full(lanes, np.nan)
+        error[target] = lost * terms / (last - first) / peaks.min() if lost else 0.0
+        if error[target] > TOLERATED:
+            return np.full(lanes, np.nan)
         if step < code.leaves - 1:
             for lane in range(lanes):
                 totals[lane] += np.log(peaks[lane]) if mode == LINEAR else peaks[lane]

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import block_array, csr_array
-from scipy.sparse.csgraph import breadth_first_order
+from scipy.sparse import csr_array
 
 from genofactor.errors import InputError
 from genofactor.inference.elimination import tree_kernels as kernels
+from genofactor.inference.elimination.layout_kernels import nearest
 from genofactor.inference.elimination.order_kernel import WIDEST, min_fill
 
 TERMS_PER_MOVE = 40  # the search stops when it has taken about as long as one sweep for marginals
@@ -88,12 +88,12 @@ class Search:
 
     def _has_wide_part(self) -> bool:
         """Whether min-fill gives up on one neighbourhood of a large graph, which shows far sooner than on all of it."""
-        variables = self.incidence.shape[1]
-        if variables < 10 * PROBED_VARIABLES or not self.incidence.nnz:
+        if self.incidence.shape[1] < 10 * PROBED_VARIABLES or not self.incidence.nnz:
             return False
-        links = block_array([[None, self.incidence.T], [self.incidence, None]], format="csr")
-        near = breadth_first_order(links, self.incidence.indices[self.incidence.nnz // 2], return_predecessors=False)
-        chosen = np.sort(near[near < variables][:PROBED_VARIABLES])
+        starts, members = self.incidence.indptr, self.incidence.indices
+        chosen = np.sort(
+            nearest(members[len(members) // 2], PROBED_VARIABLES, self.first, self.holders, starts, members)
+        )
         part = self.incidence[:, chosen]
         return Search(part[np.diff(part.indptr) > 0], self.states[chosen])._greedy(np.ones(len(chosen))) is None
 

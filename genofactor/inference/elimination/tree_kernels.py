@@ -3,6 +3,9 @@
 A tree's nodes are tables. The leaves come first, and node ``leaves + i`` joins the two nodes ``children[i]``. A node's
 scope lists, in rising order, the variables that occur both under it and elsewhere; any other is already summed out.
 Scopes end in at least one padding variable, the last of ``states``, which has one state.
+
+What makes them fast: scopes are sorted rows of one array, so a union is a single merge with no allocation, and a move
+of the annealing prices and rewrites one scope only, with selects in place of branches.
 """
 
 import heapq
@@ -24,11 +27,10 @@ def tree_from_order(
     """
     leaves = (len(scopes) + 1) // 2
     children = np.zeros((leaves - 1, 2), np.int64)
-    above = np.arange(len(scopes))
+    above = np.arange(len(scopes), dtype=np.int32)
     uses = np.ones(scopes.shape, np.int32)
-    node = leaves
+    node, bucket = leaves, [(0.0, 0) for _ in range(0)]
     for position in range(len(order) + 1):
-        bucket = [(0.0, 0) for _ in range(0)]
         last = position == len(order)  # what is left shares no variable
         for i in range(0 if last else first[order[position]], leaves if last else first[order[position] + 1]):
             top = i if last else holders[i]
