@@ -25,8 +25,8 @@ def feasible(problem: Problem, state: State) -> Tensor:
     return means[:, chromosome].lerp(w, kept)
 
 
-def lower_bound(problem: Problem, state: State, margins: Tensor) -> Tensor:
-    """``(batch,)`` the least that the penalty plus the loss's tangents can be."""
+def lower_bound(problem: Problem, state: State, margins: Tensor, earlier: Tensor) -> Tensor:
+    """``(batch,)`` the least that the penalty plus the loss's tangents can be, or the ``earlier`` bound if higher."""
     pulls, touching = state.pulls, margins
     if state.tension is not None or problem.risk.curvature is None:  # averaged pulls belong to no known margins
         pulls = problem.risk.ascend(state.pulls, margins, state.dual_step, problem.weights, EXACT_SEARCHES)
@@ -37,10 +37,12 @@ def lower_bound(problem: Problem, state: State, margins: Tensor) -> Tensor:
     drive = -problem.gradients(weights * pulls)[0]
     penalty = problem.penalty
     if isinstance(penalty, Budgets):
-        return (offset - _budget_support(penalty, drive, state.tension))[:, 0]
-    if isinstance(penalty, FusedLasso) and torch.as_tensor(penalty.l1 + penalty.ridge).all():
-        return _fused_lasso_bound(penalty, offset, drive, state.tension)[:, 0]
-    return offset[:, 0] + _estimated_minimum(problem, state, drive)
+        bound = offset - _budget_support(penalty, drive, state.tension)
+    elif isinstance(penalty, FusedLasso) and torch.as_tensor(penalty.l1 + penalty.ridge).all():
+        bound = _fused_lasso_bound(penalty, offset, drive, state.tension)
+    else:  # an estimate holds only near the present weights, so no earlier one may stand
+        return offset[:, 0] + _estimated_minimum(problem, state, drive)
+    return torch.fmax(earlier, bound[:, 0])
 
 
 def _class_balance(problem: Problem, forces: Tensor) -> Tensor | float:
@@ -80,10 +82,11 @@ def _fused_lasso_bound(penalty: FusedLasso, offset: Tensor, drive: Tensor, tensi
 
 
 def _estimated_minimum(problem: Problem, state: State, drive: Tensor) -> Tensor:
-    """The least ``penalty(w) − drive·w`` within ``‖w‖`` of the present weights: all that a bare ``prox`` can show."""
+    """The least ``penalty(w) − drive·w`` over weights no longer than the present: all that a bare ``prox`` can show."""
     step = state.primal_step
     w = problem.penalty.prox(state.w + step * drive, step)
-    return problem.penalty.value(w) - (drive * w).sum(-1) - ((w - state.w) / step).norm(dim=-1) * w.norm(dim=-1)
+    slope, radius = ((w - state.w) / step).norm(dim=-1), w.norm(dim=-1) + state.w.norm(dim=-1)
+    return problem.penalty.value(w) - (drive * w).sum(-1) - slope * radius
 
 
 def _largest(values: Tensor) -> Tensor:

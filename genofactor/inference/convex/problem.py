@@ -32,6 +32,8 @@ class Scaled:
     columns: np.ndarray
 
     def __post_init__(self) -> None:
+        if isinstance(self.penalty, type):
+            raise InputError(f"the penalty is a class: give {self.penalty.__name__}(), an object of it")
         if not all(callable(getattr(self.penalty, method, None)) for method in ("value", "prox")):
             raise InputError(f"a penalty needs the methods value(w) and prox(w, step), which {self.penalty!r} lacks")
 

@@ -86,7 +86,7 @@ def _descend(problem: Problem, solution: Solution, rows: Tensor, tol: float, max
         objective = problem.risk.total(margins, problem.weights) + problem.penalty.value(w)
         if objective.isnan().any():
             raise InputError("the objective became NaN: the loss and the penalty must be convex, with finite slopes")
-        floor = torch.fmax(floor, lower_bound(problem, state, margins))
+        floor = lower_bound(problem, state, margins, floor)
         gap = (objective - floor).relu()
         intercept = (state.b - problem.centre(w @ problem.features.T))[:, 0]
         _write(solution, rows, Solution(w, intercept, objective, gap, torch.full_like(gap, steps)))

@@ -11,6 +11,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import genofactor as gf
 from experiments.cgh_cohorts import load, reference_points
 from experiments.svm_peers import differences
+from genofactor.errors import InputError
+from genofactor.factors.penalties import L1
 
 
 class WeightedRidge:
@@ -81,6 +83,24 @@ def test_a_swapped_loss_and_penalty_reach_a_general_solvers_optimum(small, loss)
 
     assert objective(np.r_[model.intercept_, model.coef_[0]])[0] == pytest.approx(model.objective_)
     assert model.objective_ == pytest.approx(minimize(objective, np.zeros(151), jac=True).fun, rel=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "strengths"),
+    [({"penalty": L1(0.3)}, (0.3, 0)), ({"l1": 0, "fusion": 1, "form": "penalty", "polish": False}, (0, 1))],
+    ids=["own penalty", "fusion alone"],
+)
+def test_a_fit_with_no_certificate_still_reaches_the_optimum(settings, strengths):
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(30, 20)).cumsum(1) / 5
+    y = X[:, 5:12].mean(1) + rng.normal(size=30) / 3 > 0
+    optimum = gf.FusedSVM(*strengths, form="penalty", solver="exact").fit(X, y).objective_
+    assert gf.FusedSVM(**settings).fit(X, y).objective_ == pytest.approx(optimum, rel=1e-4)
+
+
+def test_a_penalty_class_is_told_from_its_instance(small):
+    with pytest.raises(InputError, match=r"give L1\(\)"):
+        gf.FusedSVM(penalty=L1).fit(small.X, small.y)
 
 
 def test_probes_in_any_order_give_the_same_model(small):
