@@ -10,12 +10,14 @@ from functools import cached_property, partial
 from typing import Protocol, TypeAlias
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from genofactor.errors import InputError
 from genofactor.factors.fusion_kernels import denoise_rows, project_rows
+from genofactor.genome import run_starts
 
 Strength: TypeAlias = float | Tensor
 VALUES_PER_THREAD = 100_000  # below this, starting a thread costs more than it saves
@@ -61,7 +63,8 @@ class Fusion:
     """``strength·TV(w)``: neighbouring probes of one chromosome carry the same weight.
 
     Attributes:
-        chromosomes: ``(p,)`` the chromosome of each probe, in genome order. By default all lie on one.
+        chromosomes: ``(p,)`` the chromosome of each probe, in genome order; ``None`` or NaN marks an unfused
+            feature. By default all lie on one.
     """
 
     strength: Strength = 1.0
@@ -90,8 +93,8 @@ class Fusion:
 
     @cached_property
     def _bounds(self) -> np.ndarray:
-        names = np.asarray(self.chromosomes)
-        return np.concatenate([[0], np.flatnonzero(names[1:] != names[:-1]) + 1, [len(names)]])
+        codes = pd.factorize(pd.Series(self.chromosomes))[0]
+        return np.append(run_starts(codes, np.cumsum(codes < 0)), len(codes))
 
 
 @dataclass(frozen=True, eq=False)

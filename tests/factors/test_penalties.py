@@ -88,3 +88,9 @@ def test_a_threaded_batch_equals_its_rows_alone():
 def test_chromosomes_of_the_wrong_length_are_refused():
     with pytest.raises(InputError, match="2 probes, but there are 3"):
         Fusion(1, [1, 1]).prox(torch.zeros(3), 1.0)
+
+
+@pytest.mark.parametrize("missing", [None, float("nan")])
+def test_features_with_no_chromosome_are_not_fused(missing):
+    fusion, w = Fusion(1.0, ["1", "1", missing, missing]), torch.tensor([0.0, 1.0, 5.0, 9.0])
+    assert fusion.value(w) == 1 and fusion.prox(w, 10.0).tolist() == [0.5, 0.5, 5.0, 9.0]
