@@ -17,6 +17,7 @@ from genofactor.models.svm.portable import PortableModel
 FORMAT = "genofactor-svm"
 # Raised only when a reader that passed over the change would predict wrongly. Keys that it can ignore need no new one.
 FORMAT_VERSION = 1
+SCALES = ("slope", "neutral", "spacing", "reach")
 
 
 def write_model(model: PortableModel, path: Path, *, parameters: Mapping[str, Any]) -> None:
@@ -43,12 +44,18 @@ def read_model(path: Path) -> PortableModel:
         document = json.loads(text)
         if document["format"] != FORMAT:
             raise ValueError(f"its format is {document['format']!r}")
-        if document["format_version"] <= FORMAT_VERSION:
+        version = document["format_version"]
+        if not isinstance(version, int) or version < 1:
+            raise ValueError(f"its format version is {version!r}")
+        if version <= FORMAT_VERSION:
             return _from_version_1(document)
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path}: this is no intact model ({cause}): give the model.json from `svm fit`") from None
-    raise InputError(f"{path}: it has format version {document['format_version']}, from a later genofactor: upgrade")
+    raise InputError(
+        f"{path}: it has format version {version}, from a later genofactor, and this one reads up to "
+        f"{FORMAT_VERSION}: upgrade genofactor"
+    )
 
 
 def _from_version_1(document: dict[str, Any]) -> PortableModel:
@@ -61,15 +68,18 @@ def _from_version_1(document: dict[str, Any]) -> PortableModel:
         raise ValueError("its weights, probes and classes differ in number")
     if not (np.isfinite(weights).all() and np.isfinite(intercepts).all() and grid.notna().all(axis=None)):
         raise ValueError("a weight or a position is missing")
+    slope, neutral, spacing, reach = np.array([document[key] for key in SCALES], dtype=float).tolist()
+    if not (slope > 0 and all(0 <= number < np.inf for number in (slope, neutral, spacing, reach))):
+        raise ValueError(f"one of {', '.join(SCALES)} is missing or out of range")
     return PortableModel(
         label=str(document["label"]),
         classes=classes,
         grid=grid.astype({"start": np.int64, "end": np.int64}),
         weights=weights,
         intercepts=intercepts,
-        slope=float(document["slope"]),
-        neutral=float(document["neutral"]),
-        spacing=int(document["spacing"]),
-        reach=int(document["reach"]),
+        slope=slope,
+        neutral=neutral,
+        spacing=int(spacing),
+        reach=int(reach),
         assembly=document["assembly"] and str(document["assembly"]),
     )

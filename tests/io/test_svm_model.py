@@ -71,6 +71,10 @@ def test_the_writer_still_writes_version_1(tmp_path):
     ("old", "new", "message"),
     [
         ('"format_version": 1', '"format_version": 2', "later genofactor"),
+        ('"format_version": 1', '"format_version": "2"', "its format version is '2'"),
+        ('"format_version": 1', '"format_version": 0', "its format version is 0"),
+        ('"slope": ', '"slope": -', "out of range"),
+        ('"slope": ', '"slope": NaN, "was": ', "out of range"),
         ('"format"', '"form"', "lacks 'format'"),
         ("-1.0, 2.0", "2.0", "differ in number"),
         ("-1.0, 2.0", "null, 2.0", "is missing"),
