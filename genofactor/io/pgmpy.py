@@ -97,19 +97,26 @@ def _parsed_bif(text: str) -> Any:
         model = reader.get_model()
         model.check_model()
     except (ValueError, LookupError, AttributeError, TypeError, MemoryError) as error:  # whatever the parser trips on
-        raise InputError(f"this is no valid BIF network ({type(error).__name__}: {error})") from None
+        raise InputError(
+            "this is no valid BIF network: check that each table names declared variables and states, and has a row "
+            f"that sums to 1 for each joint state of the parents (pgmpy's {type(error).__name__}: {error})"
+        ) from None
     return model
 
 
 def _named_factors(model: Any) -> dict[str, Any]:
-    if hasattr(model, "cpds"):
+    from pgmpy import models
+
+    if isinstance(model, models.DiscreteBayesianNetwork):
         factors = {str(table.variable): table for table in model.cpds}
         if bare := [node for node in model.nodes if str(node) not in factors]:
             raise InputError(f"the network has no conditional table for {listed(bare)}: add one")
         return factors
-    if hasattr(model, "factors"):
+    if isinstance(model, models.DiscreteMarkovNetwork | models.FactorGraph):
         return {f"factor {number}": factor for number, factor in enumerate(model.factors)}
-    raise InputError(f"expected a pgmpy Bayesian network, Markov network or factor graph, not {type(model).__name__}")
+    raise InputError(
+        f"expected pgmpy's DiscreteBayesianNetwork, DiscreteMarkovNetwork or FactorGraph, not {type(model).__name__}"
+    )
 
 
 def _conditionals(factors: list[SingleFactor], variables: int) -> list[SingleFactor] | None:

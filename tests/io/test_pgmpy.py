@@ -99,6 +99,9 @@ def test_models_that_cannot_be_converted_are_refused():
         gf.from_pgmpy(models.DiscreteMarkovNetwork([("a", "b")]))
     with pytest.raises(gf.InputError, match="not str"):
         gf.from_pgmpy("asia")
+    for other in (models.JunctionTree(), models.DynamicBayesianNetwork()):
+        with pytest.raises(gf.InputError, match=f"not {type(other).__name__}"):
+            gf.from_pgmpy(other)
     with pytest.raises(gf.InputError, match="one table for each variable"):
         gf.to_pgmpy(random_graph(0)[0], kind="bayesian")
 
