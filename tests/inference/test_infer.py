@@ -61,3 +61,33 @@ def test_an_empty_batch_has_empty_answers(engine):
     assert gf.infer(graph, rows, engine=engine).top_k(3).paths.shape == (0, 0, 5)
     loopy = gf.infer(graph, rows, method="loopy", engine=engine, iterations=1e2)
     assert (loopy.marginals().shape, loopy.map().shape, loopy.log_partition.shape) == ((0, 5, 2), (0, 5), (0,))
+
+
+@pytest.mark.parametrize("method", ["elimination", "loopy"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        lambda posterior: posterior.log_partition,
+        lambda posterior: posterior.entropy,
+        lambda posterior: posterior.marginals()[1, 0],
+        lambda posterior: posterior.factor_marginals("transition")[1, 0, 0],
+        lambda posterior: posterior.log_prob([0, 1, -1, 1, 0]),
+    ],
+)
+def test_a_look_under_no_grad_costs_a_later_loss_no_gradient(method, query):
+    graph = chain(skip=False)
+    table = graph.group("unary").table.requires_grad_()
+    posterior = gf.infer(graph, method=method)
+    with torch.no_grad():
+        query(posterior)
+    fresh = gf.infer(graph, method=method)
+    assert_close(torch.autograd.grad(query(posterior), table), torch.autograd.grad(query(fresh), table))
+
+
+@pytest.mark.parametrize("method", ["chain", "elimination", "loopy"])
+def test_a_variable_takes_the_lowest_of_its_tied_states(method):
+    graph = gf.FactorGraph()
+    z = graph.variables("z", 6, 3)
+    graph.add("unary", torch.tensor([-1.0, 0, 0]), z)
+    graph.add("transition", torch.eye(3), *z.neighbours)
+    assert gf.infer(graph, method=method).map().tolist() == [1] * 6

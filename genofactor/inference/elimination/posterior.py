@@ -11,6 +11,7 @@ from genofactor.errors import InputError
 from genofactor.factors.graph import FactorGraph, FactorGroup
 from genofactor.factors.observations import Observations
 from genofactor.factors.variables import Variables
+from genofactor.inference.caching import cached_differentiable
 from genofactor.inference.elimination.gradients import Beliefs, LogPartition, all_beliefs
 from genofactor.inference.elimination.network import Span
 from genofactor.inference.elimination.problem import Problem, Sweep
@@ -41,7 +42,7 @@ class EliminationPosterior(GeneralPosterior):
         self._max_memory = memory_budget(self._device) if max_memory is None else max_memory
         self._problem = self._bound(observations)
 
-    @cached_property
+    @cached_differentiable
     def entropy(self) -> Tensor:
         require_possible(self.log_partition)
         source = self._problem.source.nan_to_num(neginf=0)
@@ -87,7 +88,7 @@ class EliminationPosterior(GeneralPosterior):
         assignments = self._completed(torch.as_tensor(paths, device=self._device), joint)
         return TopK(self._of_array(assignments, variables), log_probs.view(found, *problem.batch_shape))
 
-    @cached_property
+    @cached_differentiable
     def _totals(self) -> Tensor:
         return LogPartition.apply(self._problem.source, self._problem)
 
@@ -95,11 +96,11 @@ class EliminationPosterior(GeneralPosterior):
     def _best(self) -> Tensor:
         return self._traced(MAX, self._problem.source.new_zeros(1, *self._problem.observed.T.shape))[0]
 
-    @cached_property
+    @cached_differentiable
     def _variable_marginals(self) -> Tensor:
         return self._whole_marginals(len(self._problem.observed))
 
-    @cached_property
+    @cached_differentiable
     def _leaf_marginals(self) -> Tensor:
         return self._whole_marginals(self._problem.network.leaves)
 

@@ -59,10 +59,10 @@ class Field:
         slots: Each array's part of them.
     """
 
-    def __init__(self, graph: FactorGraph, observations: Observations) -> None:
+    def __init__(self, graph: FactorGraph, observations: Observations, dtype: torch.dtype) -> None:
         graph.check_potentials()
         self.batch_shape = graph.batch_shape_with(observations)
-        self._dtype, self._device = torch.promote_types(graph.dtype, torch.float32), graph.device
+        self._dtype, self._device = dtype, graph.device
         self.state_counts = {len(array.states) for array in graph.arrays.values()}
         self.slots, end = {}, 0
         for name, array in graph.arrays.items():

@@ -1,6 +1,7 @@
 """Approximate answers for graphs too wide for elimination. They are exact on trees."""
 
 import warnings
+from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -10,13 +11,14 @@ from genofactor.errors import InputError
 from genofactor.factors.graph import FactorGraph, FactorGroup
 from genofactor.factors.observations import Observations
 from genofactor.factors.variables import Variables
+from genofactor.inference.caching import cached_differentiable
 from genofactor.inference.general import GeneralPosterior
 from genofactor.inference.loopy.field import Field
 from genofactor.inference.loopy.propagate import Run, Schedule, propagate, propagate_compiled
 from genofactor.inference.posterior import NO_STATE, TopK, require_possible
 from genofactor.inference.semirings import MAX, SUM, Semiring, logsumexp, softmax
 
-TIE_NUDGE = 100  # times the precision of the messages; enough to settle a tie, and little else
+TIE_NUDGE = 1e-6  # nats; far above the error of settled messages in double precision, and too little to matter
 
 
 class LoopyPosterior(GeneralPosterior):
@@ -47,9 +49,9 @@ class LoopyPosterior(GeneralPosterior):
         super().__init__(graph, observations, engine)
         if not 1 <= iterations < torch.inf or not 0 <= damping < 1 or not (tolerance or 0) >= 0:
             raise InputError("loopy inference needs iterations >= 1, 0 <= damping < 1 and tolerance >= 0")
-        self._field = Field(graph, observations)
-        self._precision = torch.finfo(self._field.unary.dtype).eps ** 0.75
-        self._schedule = Schedule(int(iterations), damping, self._precision if tolerance is None else tolerance)
+        dtype = torch.promote_types(self._dtype, torch.float32)
+        self._field = Field(graph, observations, dtype)
+        self._schedule = Schedule(int(iterations), damping, _precision(dtype) if tolerance is None else tolerance)
         self._runs: list[Run] = []
 
     @property
@@ -62,7 +64,7 @@ class LoopyPosterior(GeneralPosterior):
         """The most iterations that any answer so far took."""
         return max(run.iterations for run in self._runs or [self._sums])
 
-    @cached_property
+    @cached_differentiable
     def entropy(self) -> Tensor:
         require_possible(self._total)
         expected = sum(
@@ -89,8 +91,8 @@ class LoopyPosterior(GeneralPosterior):
         return self._field.unary.new_zeros(*self._field.batch_shape, 0, *group.table.shape[-len(group.scope) :])
 
     def _total_given(self, observations: Observations) -> Tensor:
-        field = Field(self.graph, observations)
-        return self._bethe(field, self._run(field, SUM))
+        field = Field(self.graph, observations, self._field.unary.dtype)
+        return self._bethe(field, self._run(field, SUM, self._schedule))
 
     def _sample(self, variables: Variables, count: int, generator: torch.Generator | None) -> Tensor:
         raise InputError("loopy belief propagation cannot draw joint samples: use method='auto'")
@@ -98,16 +100,16 @@ class LoopyPosterior(GeneralPosterior):
     def _top_k(self, variables: Variables, k: int) -> TopK:
         raise InputError("loopy belief propagation cannot rank joint assignments: use method='auto'")
 
-    @cached_property
+    @cached_differentiable
     def _sums(self) -> Run:
-        self._runs.append(self._run(self._field, SUM))
+        self._runs.append(self._run(self._field, SUM, self._schedule))
         return self._runs[-1]
 
-    @cached_property
+    @cached_differentiable
     def _beliefs(self) -> Tensor:
         return self._field.beliefs(self._sums.messages)
 
-    @cached_property
+    @cached_differentiable
     def _total(self) -> Tensor:
         return self._bethe(self._field, self._sums)
 
@@ -123,23 +125,30 @@ class LoopyPosterior(GeneralPosterior):
     @torch.no_grad()
     def _max_beliefs(self) -> Tensor:
         """Tied variables could each choose from a different best assignment, so ties get a fixed nudge and a rerun."""
-        field, run = self._field, self._run(self._field, MAX)
-        beliefs = field.beliefs(run.messages)
+        run = self._run(self._field, MAX, self._schedule)
+        beliefs = self._field.beliefs(run.messages)
+        margin = _precision(beliefs.dtype)
         parts = (self._of_array(beliefs, array) for array in self.graph.arrays.values())
-        tied = (((part > part.amax(-1, keepdim=True) - self._precision).sum(-1) > 1).any() for part in parts)
+        tied = (((part > part.amax(-1, keepdim=True) - margin).sum(-1) > 1).any() for part in parts)
         if self._schedule.tolerance and any(tied):
-            field = Field(self.graph, self.observations)
-            nudge = torch.rand(beliefs.shape[1], generator=torch.Generator().manual_seed(0), dtype=beliefs.dtype)
-            field.unary += TIE_NUDGE * self._precision * nudge.to(beliefs.device)
-            run = self._run(field, MAX)
+            field = Field(self.graph, self.observations, torch.float64)
+            field.unary += TIE_NUDGE * self._preferences().to(self._device)
+            run = self._run(field, MAX, replace(self._schedule, tolerance=_precision(torch.float64)))
             beliefs = field.beliefs(run.messages)
         self._runs.append(run)
         return beliefs
 
-    def _run(self, field: Field, semiring: Semiring) -> Run:
-        run = propagate_compiled(field, semiring, self._schedule) if self._compiled else None
-        run = run or propagate(field, semiring, self._schedule)
-        if self._schedule.tolerance and not run.converged.all():
+    def _preferences(self) -> Tensor:
+        """``(slots,)`` random, so that no two assignments tie, but favouring lower states, as the exact engines do."""
+        generator = torch.Generator().manual_seed(0)
+        shapes = ((len(array), len(array.states)) for array in self.graph.arrays.values())
+        draws = (torch.rand(shape, generator=generator, dtype=torch.float64) for shape in shapes)
+        return torch.cat([draw.sort(descending=True).values.flatten() for draw in draws])
+
+    def _run(self, field: Field, semiring: Semiring, schedule: Schedule) -> Run:
+        run = propagate_compiled(field, semiring, schedule) if self._compiled else None
+        run = run or propagate(field, semiring, schedule)
+        if schedule.tolerance and not run.converged.all():
             message = f"loopy inference did not converge in {run.iterations} iterations: allow more, or damp more"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return run
@@ -180,3 +189,8 @@ class LoopyPosterior(GeneralPosterior):
 
     def _batched(self, by_row: Tensor) -> Tensor:
         return by_row.reshape(self._field.batch_shape + by_row.shape[1:])
+
+
+def _precision(dtype: torch.dtype) -> float:
+    """The least relative change in a message that rounding does not explain."""
+    return torch.finfo(dtype).eps ** 0.75

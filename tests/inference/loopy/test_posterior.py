@@ -70,6 +70,23 @@ def test_tied_states_come_from_one_best_assignment(dtype, unlike):
     assert (loopy(graph).map().diff() != 0).all()
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("states", [2, 16])
+def test_every_tree_of_a_tied_forest_gets_a_best_assignment(dtype, states):
+    graph = gf.FactorGraph()
+    z = graph.variables("z", [4] * 300, states)
+    graph.add("two states", -5 * (torch.arange(states) > 1).to(dtype), z)
+    graph.add("differ", -torch.eye(states, dtype=dtype), *z.neighbours)
+    assert (loopy(graph).map().view(300, 4).diff().abs() == 1).all()
+
+
+def test_settling_a_tie_keeps_a_slight_preference_elsewhere():
+    graph = gf.FactorGraph()
+    graph.add("slight", torch.tensor([0, 1e-4]), graph.variables("z", 50, 2))
+    graph.variable("tied", 2)
+    assert loopy(graph).map("z").all()
+
+
 @pytest.mark.parametrize("damping", [0, 0.3, 0.5])
 @pytest.mark.parametrize(("dtype", "scale"), [(torch.float64, 0.5), (torch.float32, 0.5), (torch.float32, 12)])
 def test_kernel_follows_the_plain_version_iteration_by_iteration(monkeypatch, damping, dtype, scale):
