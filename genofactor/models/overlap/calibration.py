@@ -80,6 +80,18 @@ class Library:
         """``(probes,)`` share of ones in each column, as if it had one more clone, of the overall share."""
         return (self.probe_hits + self.hit_share) / (self.probe_seen + 1)
 
+    def pair_counts(self, a: Tensor, b: Tensor) -> Tensor:
+        """``(pairs, 4)`` numbers of probes that read 00, 01, 10 and 11."""
+        cells = self.cells
+        counts = cells.new_empty(len(a), 4, dtype=torch.int32)
+        for pairs in row_blocks(len(a), cells.shape[1]):
+            x, y = cells.index_select(0, a[pairs]), cells.index_select(0, b[pairs])
+            read = ((x | y) + 1).clamp(max=1)  # MISSING is −1, with every bit set
+            x, y = x & read, y & read
+            total, in_a, in_b, both = (marks.sum(1, dtype=torch.int32) for marks in (read, x, y, x & y))
+            counts[pairs] = torch.stack([total - in_a - in_b + both, in_b - both, in_a - both, both], 1)
+        return counts.double()
+
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
@@ -112,13 +124,13 @@ def calibrate_one_rate(library: Library, response: Response, rate: float | None)
     return Calibration(response, shared.expand(library.cells.shape[1]), ones, 0 * ones)
 
 
-def calibrate(library: Library, response: Response) -> Calibration:
-    """A rate for each probe and a sensitivity for each clone, each fitted in turn with the other held."""
+def calibrate(library: Library, response: Response, shares: Tensor) -> Calibration:
+    """The rates that give these ``(probes,)`` shares of hits and a sensitivity for each clone, each fitted in turn."""
     fitted = calibrate_one_rate(library, response, 0)
     for _ in range(ROUNDS):
-        rates = _rates(library, fitted, library.probe_shares)
+        rates = _rates(library, fitted, shares)
         fitted = Calibration(response, rates, *_clone_effects(library, response, rates))
-    return Calibration(response, _rates(library, fitted, library.probe_shares), fitted.sensitivity, fitted.background)
+    return Calibration(response, _rates(library, fitted, shares), fitted.sensitivity, fitted.background)
 
 
 def _usable(hits: Tensor, seen: Tensor) -> Tensor:

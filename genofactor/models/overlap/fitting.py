@@ -14,6 +14,7 @@ from torch import Tensor
 
 from genofactor.factors.hybridization import Noise, hybridization, uniform_placement
 from genofactor.models.overlap.calibration import Library
+from genofactor.models.overlap.few_clones import FewClonesLikelihood
 from genofactor.models.overlap.likelihood import OVERLAP_NODES, Coupling, PerProbeLikelihood
 from genofactor.models.overlap.scorer import Scorer
 from genofactor.models.overlap.screen import ScoreTest
@@ -98,7 +99,7 @@ def fit_settings(scorer: Scorer, start: Settings, free: Sequence[str], longest_c
     }
     # The centring follows the genome's length between searches. It must come down from a long genome: too much
     # centring makes all clones seem to overlap, which would confirm a short one.
-    length_alone = [name for name in free if name == "genome_length"]
+    length_alone = [name for name in free if name == "genome_length" and not scorer.few_clones]
     settings = replace(start, genome_length=LONG_START * start.genome_length) if length_alone else start
     for names in filter(None, (*[length_alone] * LENGTH_ROUNDS, free, length_alone)):
         evidence = _Evidence(scorer, sample, start, settings)
@@ -127,6 +128,10 @@ class _Evidence:
         )
 
     def __call__(self, settings: Settings) -> float:
+        if self.scorer.few_clones:
+            alike = self._likelihood(settings.miss, settings.spurious_rate)
+            library, grid = self.scorer.library, self.scorer.grid
+            return FewClonesLikelihood(library, alike, grid, settings.genome_length).log_evidence()
         log_prior = self.scorer.grid.log_prior(uniform_placement, settings.genome_length, self.sample.a, self.sample.b)
         return float(
             (self.log_ratio(settings.miss, settings.spurious_rate) + log_prior).logsumexp(1) @ self.sample.weights

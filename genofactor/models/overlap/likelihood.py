@@ -41,7 +41,7 @@ class OneRateLikelihood:
 
     def log_ratio(self, a: Tensor, b: Tensor, overlaps: Tensor) -> Tensor:
         lengths, usable = self.library.lengths, self.library.usable
-        counts = self._counts(a, b) * (usable[a] & usable[b])[:, None]
+        counts = self.library.pair_counts(a, b) * (usable[a] & usable[b])[:, None]
         if overlaps.ndim == 1:
             return counts @ self.log_chance_ratios(overlaps, lengths[:1], lengths[:1]).T
         kinds, kind = torch.cat([lengths[a, None], lengths[b, None], overlaps], 1).unique(dim=0, return_inverse=True)
@@ -55,18 +55,6 @@ class OneRateLikelihood:
         chances = log_pair_chances(self.noise, self.rate, overlaps, length_a, length_b, self.max_count)
         chances = chances.flatten(-2).clamp(min=LOG_ZERO)
         return chances - chances[..., :1, :]
-
-    def _counts(self, a: Tensor, b: Tensor) -> Tensor:
-        """``(pairs, 4)`` numbers of probes that read 00, 01, 10 and 11."""
-        cells = self.library.cells
-        counts = cells.new_empty(len(a), 4, dtype=torch.int32)
-        for pairs in row_blocks(len(a), cells.shape[1]):
-            x, y = cells.index_select(0, a[pairs]), cells.index_select(0, b[pairs])
-            read = ((x | y) + 1).clamp(max=1)  # MISSING is −1, with every bit set
-            x, y = x & read, y & read
-            total, in_a, in_b, both = (marks.sum(1, dtype=torch.int32) for marks in (read, x, y, x & y))
-            counts[pairs] = torch.stack([total - in_a - in_b + both, in_b - both, in_a - both, both], 1)
-        return counts.double()
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +77,7 @@ class Residuals:
     def of(cls, library: Library, calibration: Calibration) -> Self:
         cells, pooling = library.cells, library.groups.float() if library.complete else None
         varies = (library.probe_hits > 0) & (library.probe_hits < library.probe_seen)
+        varies |= calibration.rates.min() == calibration.rates.max()  # only its own rate explains a column away
         values = cells.new_empty(cells.shape, dtype=torch.float32)
         variances = torch.empty_like(values if pooling is None else library.hits, dtype=torch.float32)
         usable, information = library.usable[:, None], torch.zeros_like(calibration.rates)
@@ -140,6 +129,11 @@ class Coupling:
         """From ``log(1 + scale · coupling)``."""
         return cls((logs.float().clamp(0, LARGEST_LOG_COUPLING).expm1() / scale).contiguous(), reach)
 
+    def at(self, places: Tensor, probe: int) -> Tensor:
+        """One probe's coupling, at fractional rows of the table."""
+        row = places.long().clamp(max=OVERLAP_NODES - 2)
+        return torch.lerp(self.table[row, probe], self.table[row + 1, probe], places - row)
+
     def mean_slope(self, length: float) -> Tensor:
         """``(probes,)`` mean coupling per base pair of mean overlap, between clones of this length placed at random."""
         rows = max(2, round(min(length / self.reach, 1) * OVERLAP_NODES))
@@ -167,12 +161,16 @@ class PerProbeLikelihood:
     centring: Tensor
 
     def log_ratio(self, a: Tensor, b: Tensor, overlaps: Tensor) -> Tensor:
-        exposure = self.exposure[a] * self.exposure[b]
-        places = (exposure[:, None] * (overlaps * ((OVERLAP_NODES - 1) / self.coupling.reach))).float()
-        areas = (exposure * self.lengths[a] * self.lengths[b]).float()
+        places = self.places(a, b, overlaps)
+        areas = (self.exposure[a] * self.exposure[b] * self.lengths[a] * self.lengths[b]).float()
         sums = kernels.log_products if compiled(places) else log_products
         logs = sums(self.residuals, self.coupling.table, self.centring, a, b, places, areas)
         return logs - logs[:, :1]
+
+    def places(self, a: Tensor, b: Tensor, overlaps: Tensor) -> Tensor:
+        """``(pairs, Q)`` fractional rows of the coupling table."""
+        exposure = self.exposure[a] * self.exposure[b]
+        return (exposure[:, None] * (overlaps * ((OVERLAP_NODES - 1) / self.coupling.reach))).float()
 
 
 def log_products(

@@ -11,6 +11,7 @@ from torch import Tensor
 from genofactor.errors import InputError
 from genofactor.factors.hybridization import Noise, OverlapPrior
 from genofactor.models.overlap.calibration import Calibration, Library, calibrate, calibrate_one_rate
+from genofactor.models.overlap.few_clones import FEW_CLONES, FewClonesLikelihood
 from genofactor.models.overlap.lengths import LengthGrid, log_odds
 from genofactor.models.overlap.likelihood import Coupling, Likelihood, OneRateLikelihood, PerProbeLikelihood, Residuals
 from genofactor.models.overlap.screen import ScoreTest, Screen, candidates, shared_hits_screen
@@ -53,11 +54,19 @@ class Scorer:
         return LengthGrid(self.library.lengths, self.bins, self.library.equal_lengths)
 
     @cached_property
+    def few_clones(self) -> bool:
+        """Whether the default model has too few clones to give each probe its own rate."""
+        return not self.one_rate and int(self.library.usable.sum()) < FEW_CLONES
+
+    @cached_property
     def calibration(self) -> Calibration:
         response = Response(self.noise, self.library.lengths)
         if self.one_rate:
             return calibrate_one_rate(self.library, response, self.one_rate.rate)
-        return calibrate(self.library, response)
+        shares = self.library.probe_shares
+        return calibrate(
+            self.library, response, self.library.hit_share.expand_as(shares) if self.few_clones else shares
+        )
 
     @cached_property
     def exposure(self) -> Tensor:
@@ -79,6 +88,8 @@ class Scorer:
     def likelihood(self) -> Likelihood:
         if self.one_rate:
             return OneRateLikelihood(self.library, self.noise, self.calibration.rates[0], self.one_rate.max_count)
+        if self.few_clones:
+            return FewClonesLikelihood(self.library, self.per_probe, self.grid, self.genome_length)
         return self.per_probe
 
     @cached_property
@@ -137,7 +148,7 @@ class Scorer:
             log_ratios = likelihood.log_chance_ratios(self.grid.overlaps(first, first), length, length)
             log_prior = self.grid.log_prior(self.prior, self.genome_length, first, first)
             return shared_hits_screen(library.cells, log_ratios, log_prior, least_log_odds)
-        if self.one_rate and self.one_rate.max_count is not None:
-            return None  # a cut-off sum is no longer the likelihood that the score test is the slope of
+        if self.few_clones or (self.one_rate and self.one_rate.max_count is not None):
+            return None  # neither is the likelihood that the score test is the slope of
         start = self.highest_prior_odds
         return self.score_test.screen(least_log_odds - start, lambda a, b: log_odds(self.log_joint(a, b)) - start)
