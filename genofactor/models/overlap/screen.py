@@ -8,6 +8,7 @@ from typing import Self, TypeAlias
 import numpy as np
 import torch
 from torch import Tensor
+from torch.backends import mkldnn
 
 from genofactor.models.overlap import kernels, likelihood
 from genofactor.models.overlap.lengths import log_odds
@@ -49,7 +50,10 @@ def _true_places(passed: Tensor) -> Tensor:
 
 def _product_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware multiplies it natively: four times as fast, and its 1% is well within the margin."""
-    native = torch.cpu._is_avx512_bf16_supported() if device.type == "cpu" else device.type == "cuda"
+    if device.type == "cpu":  # only oneDNN uses the instructions
+        native = torch.cpu._is_avx512_bf16_supported() and mkldnn.is_available() and mkldnn.enabled
+    else:
+        native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native else torch.float32
 
 

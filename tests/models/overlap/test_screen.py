@@ -104,3 +104,15 @@ def test_pairs_stream_in_bounded_blocks(base_model, monkeypatch):
     monkeypatch.setattr(screen, "PAIRS_PER_BATCH", 1000)
     sizes = [len(block) for block in base_model.pair_blocks(0)]
     assert (max(sizes), sum(sizes)) == (1000, 250 * 249 // 2)
+
+
+@pytest.mark.parametrize(("instructions", "library"), [(False, True), (True, False), (True, True)])
+def test_bfloat16_needs_both_the_instructions_and_the_library_that_uses_them(monkeypatch, instructions, library):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: instructions)
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: library)
+    assert (screen._product_dtype(torch.device("cpu")) == torch.bfloat16) == (instructions and library)
+
+
+def test_a_gpu_that_only_emulates_bfloat16_multiplies_in_float32(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation)
+    assert screen._product_dtype(torch.device("cuda")) == torch.float32
