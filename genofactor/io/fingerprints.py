@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from genofactor.columns import column_key, listed, refuse_cells
+from genofactor.columns import column_key, listed, refuse_cells, to_numbers
 from genofactor.io.fasta import read_fasta
 from genofactor.io.files import read_utf8
 from genofactor.io.table import Table, naming, read_table
@@ -14,11 +14,13 @@ from genofactor.models.overlap.fingerprints import MISSING, Fingerprints, requir
 from genofactor.models.overlap.kmers import PROBE_PATTERN, ProbeSet
 
 CLONE = ("clone", "clone_id", "clone_name", "clones", "bac", "read", "read_id")
-PROBE = ("probe", "probe_id", "probe_name", "probes", "marker", "marker_id", "marker_name", "oligo", "sts", "kmer")
+MARKER = ("marker", "marker_id", "marker_name", "markers")
+PROBE = ("probe", "probe_id", "probe_name", "probes", *MARKER, "oligo", "sts", "kmer")
 READING = ("hit", "value", "signal", "result", "call", "present", "positive")
 LENGTH = ("length", "clone_length", "length_bp", "len", "size", "insert_size", "bp")
 ANNOTATION = ("note", "notes", "remark", "remarks", "comment", "comments", "description", "plate", "well", "library")
 SEQUENCE = ("sequence", "seq", "probe_sequence", *PROBE)
+WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "+": "1"}
 
 
 def read_fingerprints(path: str | Path) -> Fingerprints:
@@ -83,12 +85,14 @@ def _first_line_is_readings(table: Table) -> bool:
 def _is_list(table: Table) -> bool:
     if table.find(*PROBE):
         return True
-    return not (table.find(*CLONE) and len(table.columns) > 2) and not table.is_numeric(table.columns[1:2])[0]
+    if (table.find(*CLONE) or table.row_names) and len(table.columns) > 2:
+        return False
+    return not (table.is_numeric(table.columns[1:2])[0] or table.text(table.columns[1]).str.lower().isin(WORDS).any())
 
 
 def _from_matrix(table: Table) -> Fingerprints:
     name_column = table.find(*CLONE) or table.columns[0]
-    probes = [column for column in table.columns if column != name_column and column_key(column) not in ANNOTATION]
+    probes = [column for column in _without_annotation(table) if column != name_column]
     require_within_limit(len(table), len(probes))
     clones, cells = _clone_names(table, name_column), _readings(table, probes)
     if cells.min() == MISSING and not (cells == 0).any():
@@ -103,8 +107,10 @@ def _from_list(table: Table) -> Fingerprints:
     clone_column = table.find(*CLONE) or table.columns[0]
     if clone_column == probe_column:
         raise table.error("there is no 'clone' column: add one, or if each row is a probe, transpose the table")
-    others = [column for column in table.columns if column not in (clone_column, probe_column)]
+    others = [column for column in _without_annotation(table) if column not in (clone_column, probe_column)]
     names = table.texts([clone_column, probe_column])
+    for _, column in names.items():
+        _refuse_joined_names(column)
     refuse_cells(names[clone_column], names[clone_column] == "", "is no clone name: fill it in")
     rows, clones = pd.factorize(names[clone_column])
     columns, probes = pd.factorize(names[probe_column].where(names[probe_column] != ""))  # −1: a clone with no hit
@@ -117,6 +123,17 @@ def _from_list(table: Table) -> Fingerprints:
     conflicts = (cells[rows, columns] != readings) & (columns >= 0)
     refuse_cells(names[clone_column], conflicts, "has another reading for this probe further down: keep one")
     return Fingerprints(np.ascontiguousarray(cells[:, :-1]), pd.Index(clones.astype(str)))
+
+
+def _without_annotation(table: Table) -> list[str]:
+    return [column for column in table.columns if column_key(column) not in ANNOTATION]
+
+
+def _refuse_joined_names(names: pd.Series) -> None:
+    """Several names in a cell would pass for one. Under a singular heading, a space is taken as part of a name."""
+    separators = r"[,;\s]" if column_key(str(names.name)).endswith(("clones", "probes", "markers")) else "[,;]"
+    problem = "looks like several names: give each hit a row of its own, under 'clone' and 'probe'"
+    refuse_cells(names, names.str.contains(separators), problem)
 
 
 def _headerless_list(table: Table) -> Table:
@@ -138,7 +155,7 @@ def _clone_names(table: Table, column: str) -> pd.Index:
 
 
 def _readings(table: Table, columns: list[str]) -> np.ndarray:
-    values = table.numbers(columns, dtype=np.float32)
+    values = table.numbers(columns, dtype=np.float32) if all(table.is_numeric(columns)) else _from_words(table, columns)
     hit, missing = values == 1, np.isnan(values)
     if (other := ~(hit | missing | (values == 0))).any():
         row, column = np.argwhere(other)[0]
@@ -147,3 +164,10 @@ def _readings(table: Table, columns: list[str]) -> np.ndarray:
             row=row,
         )
     return hit.view(np.int8) - missing.view(np.int8)
+
+
+def _from_words(table: Table, columns: list[str]) -> np.ndarray:
+    cells = table.texts(columns)
+    words = WORDS | {"-": "0", "−": "0"} if (cells == "+").any(axis=None) else WORDS  # else a dash is missing
+    digits = (column.map(lambda cell: words.get(cell.lower(), cell)) for _, column in cells.items())
+    return np.stack([to_numbers(column) for column in digits], axis=1, dtype=np.float32)
