@@ -30,7 +30,7 @@ class Fingerprints:
     def __post_init__(self) -> None:
         if self.clones.has_duplicates:
             repeated = self.clones[self.clones.duplicated()][0]
-            raise InputError(f"the clone name {repeated!r} is repeated: give each clone one row and its own name")
+            raise InputError(f"the clone name '{repeated}' is repeated: give each clone one row and its own name")
         if len(self.cells) < 2 or not self.cells.shape[1]:
             raise InputError("overlaps need at least two clones and a probe, not {} × {}".format(*self.cells.shape))
 

@@ -59,7 +59,8 @@ class OverlapModel:
         seed: For the sample of pairs that the noise is fitted to.
 
     Attributes:
-        genome_length_, miss_, spurious_: As given or fitted; the last two are ``None`` under another noise.
+        genome_length_, miss_, spurious_: As given or fitted; the last two are ``None`` under another noise. Fitted,
+            those two serve the score and do not measure the experiment: one can stand in for the other.
         rates_: ``(probes,)`` sites per base pair.
         clones_: A row per clone: ``length``, ``hits``, ``sensitivity``, ``background`` and a ``status`` of
             ``sound``, ``weak``, ``noisy``, ``blank`` or ``saturated``.
@@ -114,7 +115,10 @@ class OverlapModel:
     def posterior(self, a: ArrayLike, b: ArrayLike) -> LengthPosterior:
         """The posterior over overlap lengths for the pairs of rows ``a[i]`` and ``b[i]``."""
         scorer = self._fitted()
-        rows, others = torch.broadcast_tensors(self._indices(a), self._indices(b))
+        rows, others = self._indices(a), self._indices(b)
+        if len(rows) != len(others) and 1 not in (len(rows), len(others)):
+            raise InputError(f"pairs need as many rows in a as in b, or one, not {len(rows)} and {len(others)}")
+        rows, others = torch.broadcast_tensors(rows, others)
         batches = zip(rows.split(PAIRS_PER_BATCH), others.split(PAIRS_PER_BATCH), strict=True)
         probabilities = torch.cat([scorer.log_joint(*batch).softmax(1) for batch in batches])
         return LengthPosterior(scorer.grid.overlaps(rows, others), probabilities)
@@ -166,8 +170,8 @@ class OverlapModel:
 
     def _lengths(self, clones: pd.Index) -> np.ndarray:
         given = self.clone_length
-        if isinstance(given, pd.Series | dict) and not isinstance(clones, pd.RangeIndex):
-            given = pd.Series(given).reindex(clones)
+        if isinstance(given, pd.Series | dict):
+            given = _in_order(pd.Series(given), clones)
         lengths = np.asarray(given, dtype=float)
         if lengths.shape not in ((), (len(clones),)):
             raise InputError(f"give one clone length, or one for each of the {len(clones)} clones, not {lengths.size}")
@@ -204,6 +208,15 @@ class OverlapModel:
         chosen = torch.from_numpy(self._clone_order[:SAMPLED_CLONES]).to(library.cells.device)
         sampled = self._scorer(Library.count(library.cells[chosen], library.lengths[chosen]), start)
         return fit_settings(sampled, start, free, float(library.lengths.max()), self.seed)
+
+
+def _in_order(lengths: pd.Series, clones: pd.Index) -> pd.Series:
+    """By label. Only where the rows have no names, and the lengths do, are they taken as they come."""
+    if isinstance(clones, pd.RangeIndex) and not clones.isin(lengths.index).any():
+        return lengths
+    if lengths.index.has_duplicates:
+        raise InputError(f"clone {lengths.index[lengths.index.duplicated()][0]} has more than one length: keep one")
+    return lengths.reindex(clones)
 
 
 def _describe_clones(scorer: Scorer, names: pd.Index) -> pd.DataFrame:

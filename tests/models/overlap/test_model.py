@@ -69,6 +69,11 @@ def test_unequal_lengths_and_missing_cells_stay_calibrated():
     assert (pairs.length - true).abs()[true > 0].mean() < 0.09 * L
 
 
+@pytest.mark.parametrize("lengths", [{1: 200, 0: 100}, pd.Series([200, 100], [1, 0]), pd.Series({"x": 100, "y": 200})])
+def test_lengths_find_their_rows_in_a_frame_without_names(lengths):
+    assert OverlapModel(lengths).fit(pd.DataFrame(np.eye(2))).clones_.length.tolist() == [100, 200]
+
+
 @pytest.mark.parametrize("coverage", [1, 3])
 def test_a_thin_library_does_not_shrink_the_estimated_genome(coverage):
     library = simulate_clones(coverage=coverage, seed=3)
@@ -140,6 +145,8 @@ def test_any_small_table_gives_proper_posteriors_and_a_map(cells, one_rate):
         ({"genome_length": 99}, np.eye(2), "longer than a clone"),
         ({"clone_length": [1, 2, 3]}, np.eye(2), "one for each"),
         ({"clone_length": [100, np.nan]}, np.eye(2), "clone 1 needs a length"),
+        ({"clone_length": pd.Series([9, 8, 7], [0, 1, 1])}, np.eye(2), "clone 1 has more than one length"),
+        ({}, pd.DataFrame(np.eye(2), [7, 7]), "name '7' is repeated"),
         ({"miss": 1}, np.eye(2), "is a chance"),
         ({"max_count": 5}, np.eye(2), "one-rate model"),
         ({"noise": lambda counts, length: torch.stack([counts, counts], -1)}, np.eye(2), "sum to 1"),
@@ -156,5 +163,7 @@ def test_bad_input_names_its_cause(options, table, message):
 def test_rows_out_of_range_and_an_unfitted_model_are_refused(base_model):
     with pytest.raises(InputError, match="from 0 to 249"):
         base_model.posterior([0], [250])
+    with pytest.raises(InputError, match="not 2 and 3"):
+        base_model.posterior([0, 1], [2, 3, 4])
     with pytest.raises(InputError, match="call fit"):
         OverlapModel(L).pairs()
