@@ -41,7 +41,6 @@ OneRate = Annotated[bool, typer.Option("--one-rate", help="The published model, 
 SiteRate = Annotated[float | None, typer.Option(help="With --one-rate: sites per bp.  [default: estimated]")]
 MaxCount = Annotated[int | None, typer.Option(max=200, help="With --one-rate: cut the sums here; published as 5.")]
 
-FEW_CLONES = 20
 _MODEL_OPTIONS = ("genome_length", "miss", "spurious", "one_rate", "site_rate", "max_count", "seed")
 
 
@@ -219,8 +218,8 @@ def _print_fit(model: "OverlapModel") -> None:
 
     if model.genome_length is None:
         typer.echo(f"Estimated genome length: {model.genome_length_:,.0f} bp.")
-    if len(model.clones_) < FEW_CLONES and not model.one_rate:
-        typer.echo("So few clones say little of each probe's rate, and overlaps may be missed: see --one-rate.")
+    if model.scorer_.few_clones and model.miss is None and model.noise is None:
+        typer.echo("So few clones say little of the noise, on which lengths depend: give --miss if you know it.")
     for status, names in model.doubtful_clones().items():
         typer.echo(f"{status.capitalize()} clones ({len(names):,}): {listed(names, 50)}")
 

@@ -38,8 +38,6 @@ def write_map_report(path: Path, model: OverlapModel, clone_map: CloneMap, pair:
         "Clones": len(clones),
         "Probes": len(model.rates_),
         f"Genome, {'given' if model.genome_length else 'estimated'} (kb)": round(model.genome_length_ / KB),
-        "Chance to miss a site": model.miss_,
-        "Chance of a spurious hit": model.spurious_,
     }
     alone = clone_map.clones.clone[~clone_map.clones.contig.isin(contigs.contig)]
     notes = [f"{_count(len(alone), 'clone')} joined nothing: {listed(alone, 8)}."] if len(alone) else []
