@@ -63,7 +63,7 @@ def test_an_empty_batch_has_empty_answers(engine):
     assert (loopy.marginals().shape, loopy.map().shape, loopy.log_partition.shape) == ((0, 5, 2), (0, 5), (0,))
 
 
-@pytest.mark.parametrize("method", ["elimination", "loopy"])
+@pytest.mark.parametrize("method", ["chain", "elimination", "loopy"])
 @pytest.mark.parametrize(
     "query",
     [

@@ -13,6 +13,7 @@ from genofactor.factors.graph import FactorGraph, FactorGroup, Table, as_table
 from genofactor.factors.observations import Observations
 from genofactor.factors.tensors import as_tensor
 from genofactor.factors.variables import Variables
+from genofactor.inference.caching import cached_differentiable
 from genofactor.inference.chain import expectations, gradients, paths, scan
 from genofactor.inference.chain.batches import Batched
 from genofactor.inference.chain.layout import Chains, Engine
@@ -74,23 +75,23 @@ class ChainPosterior(Posterior):
         self._batch, self._chains = self._lower(*observations.values())
         self._engine = _engine(engine, self._chains)
 
-    @cached_property
+    @cached_differentiable
     def log_partition(self) -> Tensor:
         return self._result(self._log_partition)
 
-    @cached_property
+    @cached_differentiable
     def entropy(self) -> Tensor:
         require_possible(self.log_partition)
         return self._differentiable(expectations.entropy)
 
-    @cached_property
+    @cached_differentiable
     def _log_partition(self) -> Tensor:
         """Kept in double precision: log-probabilities are small differences of such totals."""
         total = gradients.log_partition(self._engine, self._chains)
         require_valid(total)
         return total
 
-    @cached_property
+    @cached_differentiable
     def _site_marginals(self) -> Tensor:
         with torch.no_grad():
             found = expectations.marginals(self._engine, self._chains)
