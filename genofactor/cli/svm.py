@@ -32,6 +32,7 @@ Probes = Annotated[
 ]
 IdLength = Annotated[int | None, typer.Option(min=1, help="Join samples on this many first characters of their names.")]
 IdPattern = Annotated[str | None, typer.Option(metavar="REGEX", help="Join samples on this part of their names.")]
+SkipUnmatched = Annotated[bool, typer.Option("--skip-unmatched", help="Go on with the samples that both files name.")]
 Assembly = Annotated[str | None, typer.Option(help="Genome build of the profiles, such as hg19.")]
 
 
@@ -51,6 +52,7 @@ def fit(
     groups: Annotated[str | None, typer.Option(metavar="COLUMN", help="Keep each patient within one fold.")] = None,
     id_length: IdLength = None,
     id_pattern: IdPattern = None,
+    skip_unmatched: SkipUnmatched = False,
     probes: Probes = None,
     assembly: Assembly = None,
     bin_size: Annotated[int | None, typer.Option(min=1, max=10**9, help="Base pairs.  [default: 1 Mb for SEG]")] = None,
@@ -86,7 +88,10 @@ def fit(
     with output_folder(output, "svm fit", inputs=[profiles, labels, probes]) as folder, progress(quiet) as step:
         step("Reading")
         source = read_profiles(profiles, notes, probes=probes)
-        column = read_labels(labels, source.samples, label, notes, groups=groups, rule=NameRule(id_length, id_pattern))
+        rule = NameRule(id_length, id_pattern)
+        column = read_labels(
+            labels, source.samples, label, notes, groups=groups, rule=rule, skip_unmatched=skip_unmatched
+        )
         known = column.sort_into(column.choose(classes or [], positive), notes)
         cohort = training_profiles(source.take(known.rows), notes, bin_size=bin_size, sex_chromosomes=sex_chromosomes)
         del source
@@ -117,6 +122,7 @@ def predict(
     label: Annotated[str | None, typer.Option(metavar="COLUMN", help="[default: the one trained on]")] = None,
     id_length: IdLength = None,
     id_pattern: IdPattern = None,
+    skip_unmatched: SkipUnmatched = False,
     probes: Probes = None,
     assembly: Assembly = None,
     device: Device = "cpu",
@@ -142,8 +148,9 @@ def predict(
         with naming(profiles):
             scores = stored.scores(source, notes, assembly=assembly)
         if labels:
+            rule = NameRule(id_length, id_pattern)
             column = read_labels(
-                labels, source.samples, label or stored.label, notes, rule=NameRule(id_length, id_pattern)
+                labels, source.samples, label or stored.label, notes, rule=rule, skip_unmatched=skip_unmatched
             )
             known = column.sort_into(stored.classes, notes)
             results = [f"{known}.", f"Accuracy on these: {accuracy(scores[known.rows], known.codes, known.groups)}."]

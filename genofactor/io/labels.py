@@ -68,7 +68,14 @@ class LabelColumn:
 
 
 def read_labels(
-    path: Path, samples: np.ndarray, label: str, notes: list[str], *, groups: str | None = None, rule: NameRule
+    path: Path,
+    samples: np.ndarray,
+    label: str,
+    notes: list[str],
+    *,
+    groups: str | None = None,
+    rule: NameRule,
+    skip_unmatched: bool = False,
 ) -> LabelColumn:
     """The column ``label`` for these profiles. Profiles that share a row are a group, even without ``groups``."""
     table = read_table(path, short_rows=True)
@@ -80,7 +87,9 @@ def read_labels(
     if len(cells.columns) < 2:
         raise table.error("there is no column of sample names: add one")
     with naming(path):
-        own, keys = match_samples(samples, cells.drop(columns=name).astype(str), rule, notes)
+        own, keys = match_samples(
+            samples, cells.drop(columns=name).astype(str), rule, notes, skip_unmatched=skip_unmatched
+        )
     labels = _one_spelling(cells[name].astype(str)).set_axis(keys)
     disagree = (labels.groupby(level=0).transform("nunique") > 1) & keys.isin(own)
     if disagree.any():

@@ -1,18 +1,19 @@
 """Joining profiles to the rows of a label table by sample name."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
-from genofactor.columns import listed
+from genofactor.columns import column_key, listed
 from genofactor.errors import InputError
 
 _BARCODE = re.compile(r"TCGA[-._]\w\w[-._]\w{4}[-._](\d\d)", re.IGNORECASE)
 _TCGA_NORMAL_TYPES = range(10, 20)
-LEAST_MATCHED = 0.5  # of the shorter list of names; fewer means the wrong file or the wrong spelling
+LEAST_MATCHED = 0.9  # of the shorter list of names; fewer means the wrong file or the wrong spelling
 SHORTEST_ID = 4  # characters; a shorter shared start is chance
 
 
@@ -24,21 +25,22 @@ class NameRule:
     pattern: str | None = None
 
     def keys(self, names: Iterable[str]) -> pd.Index:
-        """Names that differ only in letter case, or as R rewrites column names, get one key."""
+        """Names that differ only in letter case, in the kind of punctuation or by R's leading X get one key."""
         try:
             parts = [found[0] if self.pattern and (found := re.search(self.pattern, name)) else name for name in names]
         except re.error as error:
             raise InputError(f"--id-pattern {self.pattern} is no regular expression: {error}") from None
-        plain = (re.sub(r"^x(?=\d)", "", part.casefold())[: self.length] for part in parts)
-        return pd.Index([re.sub(r"\W", ".", part) for part in plain], dtype=object)
+        plain = (re.sub(r"^x(?=\d)", "", normalize("NFKC", part).casefold())[: self.length] for part in parts)
+        return pd.Index([re.sub(r"[\W_]", ".", part) for part in plain], dtype=object)
 
 
 def match_samples(
-    samples: np.ndarray, cells: pd.DataFrame, rule: NameRule, notes: list[str]
+    samples: np.ndarray, cells: pd.DataFrame, rule: NameRule, notes: list[str], *, skip_unmatched: bool = False
 ) -> tuple[pd.Index, pd.Index]:
     """The key of each profile and of each row, from the column of ``cells`` that names most of the profiles.
 
-    A profile that must not be joined has the key ``None``.
+    A profile that must not be joined has the key ``None``. One list may hold more samples than the other, but names
+    left over in both can be misspelt ones: many, as many in each, or alike ones are refused unless ``skip_unmatched``.
     """
     column = max(cells, key=lambda name: _agreement(samples, cells[name], rule))
     names = cells[column].to_numpy(str)
@@ -53,20 +55,35 @@ def match_samples(
     matched, unused = own.isin(keys), ~keys.isin(own)
     if len(clash := samples[matched & own.duplicated(keep=False) & plain]):
         raise InputError(f"the profiles {listed(clash, 4)} cannot be told apart: change --id-length or --id-pattern")
-    if rule == NameRule():
-        candidates = cells.loc[unused, [column]] if matched.any() else cells
-        _refuse_near_miss(samples[~matched & ~normal], candidates, samples[plain], by_number=not matched.any())
-    if matched.sum() < LEAST_MATCHED * min(len(samples), len(set(names))):
-        raise InputError(
-            f"only {matched.sum()} of {len(samples)} profiles match a sample here. Unmatched are "
-            f"{listed(samples[~matched], 3)}, and column {column!r} has {listed(names[unused], 3)}: "
-            "rename them, or join on a part of each name with --id-length or --id-pattern"
-        )
+    if not (skip_unmatched and matched.any()):
+        spare = samples[~matched & ~normal]
+        if rule == NameRule():
+            candidates = cells.loc[unused, [column]] if matched.any() else cells
+            _refuse_near_miss(spare, candidates, samples[plain], by_number=not matched.any())
+        _refuse_leftovers(int(matched.sum()), spare, pd.unique(names[unused]), column)
     if len(unlabelled := samples[~matched & ~borrowed]):
-        notes.append(f"{len(unlabelled)} profiles have no row of labels and were left out: {listed(unlabelled, 3)}.")
+        notes.append(f"Profiles with no row of labels were left out ({len(unlabelled)}): {listed(unlabelled)}.")
     if unused.any():
-        notes.append(f"{unused.sum()} rows of labels have no profile: {listed(names[unused], 3)}.")
+        notes.append(f"Rows of labels with no profile were left out ({unused.sum()}): {listed(names[unused])}.")
     return own, keys
+
+
+def _refuse_leftovers(matched: int, samples: Collection[str], names: Collection[str], column: str) -> None:
+    """Raise if the profiles and rows without a partner look like the same samples under other names."""
+    pairs = min(len(samples), len(names))
+    alike = set(map(_unpadded, samples)) & set(map(_unpadded, names))
+    if not matched or alike or matched < LEAST_MATCHED * (matched + pairs) or 0 < len(samples) == len(names):
+        samples, names = (sorted(each, key=lambda name: _unpadded(name) not in alike) for each in (samples, names))
+        raise InputError(
+            f"only {matched} of {matched + len(samples)} profiles match a sample here. Unmatched are "
+            f"{listed(samples, 3)}, and column {column!r} has {listed(names, 3)}: correct the names, or join on a "
+            f"part of each with --id-length or --id-pattern{'; --skip-unmatched leaves them out' if matched else ''}"
+        )
+
+
+def _unpadded(name: str) -> str:
+    """``S-01`` and ``s1`` both give ``s1``."""
+    return column_key(re.sub(r"(?<!\d)0+(?=\d)", "", name))
 
 
 def _agreement(samples: np.ndarray, names: pd.Series, rule: NameRule) -> tuple[float, int]:

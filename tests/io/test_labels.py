@@ -5,16 +5,23 @@ from genofactor.errors import InputError
 from genofactor.io.labels import read_labels
 from genofactor.io.sample_names import NameRule
 
+COHORT = [f"s{number}" for number in range(10, 50)]
 BARCODES = ["TCGA-AA-0001-01A", "TCGA-AA-0001-10A", "TCGA-AA-0002-01A", "TCGA-AA-0002-06A"]
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, samples, *, classes=(), positive=None, groups=None, **rule):
+    def read(text, samples, *, classes=(), positive=None, groups=None, skip=False, **rule):
         (tmp_path / "labels.csv").write_text(text)
         notes = []
         column = read_labels(
-            tmp_path / "labels.csv", np.array(samples), "y", notes, groups=groups, rule=NameRule(**rule)
+            tmp_path / "labels.csv",
+            np.array(samples),
+            "y",
+            notes,
+            groups=groups,
+            rule=NameRule(**rule),
+            skip_unmatched=skip,
         )
         labels = column.sort_into(column.choose(classes, positive), notes)
         names = list(labels.classes)
@@ -28,8 +35,8 @@ def read(tmp_path):
 
 
 def test_labels_are_joined_by_name_in_whichever_column_has_them(read):
-    found, _, notes = read("age,Y,id\n6,b,7\n50,a,6\n7,a,A-1\n3,a,9\n", ["X6", "X7", "a.1", "X8"])
-    assert found == {"X6": "a", "X7": "b", "a.1": "a"} and "'X8'" in notes and "'9'" in notes
+    found, _, notes = read("age,Y,id\n6,b,7\n50,a,6\n7,a,A-1\n3,a,9\n", ["X6", "X7", "a_1", "X8"], skip=True)
+    assert found == {"X6": "a", "X7": "b", "a_1": "a"} and "'X8'" in notes and "'9'" in notes
 
 
 def test_row_numbers_are_not_taken_for_numbered_samples(read):
@@ -47,7 +54,35 @@ def test_a_near_miss_names_the_option_that_mends_it(read):
 
 
 def test_one_name_that_begins_another_is_no_near_miss(read):
-    assert len(read("id,y\ncase1,a\ncase11,a\ncase12,b\n", ["case10", "case11", "case12"])[0]) == 2
+    with pytest.raises(InputError, match="only 2 of 3"):
+        read("id,y\ncase1,a\ncase11,a\ncase12,b\n", ["case10", "case11", "case12"])
+
+
+def sheet(names):
+    return "id,y\n" + "".join(f"{name},{'ab'[row % 2]}\n" for row, name in enumerate(names))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["s1O", *COHORT[1:]],
+        ["", *COHORT[1:]],
+        ["S-010", *COHORT[1:30]],
+        [f"T-{name}" for name in COHORT[:8]] + COHORT[8:38],
+    ],
+    ids=["a typo", "a blank", "padding", "a batch spelt otherwise"],
+)
+def test_misspelt_names_are_refused_unless_skipped(read, names):
+    with pytest.raises(InputError, match=f"Unmatched are 's10'.* has '{names[0]}'.*--skip-unmatched"):
+        read(sheet(names), COHORT)
+    found, _, notes = read(sheet(names), COHORT, skip=True)
+    assert set(found) == set(names) & set(COHORT) and "'s10'" in notes and f"'{names[0]}'" in notes
+
+
+@pytest.mark.parametrize("names", [COHORT[:10], [*COHORT, "t1", "t2"], [*COHORT[:30], "t1"]])
+def test_one_file_may_hold_more_samples_than_the_other(read, names):
+    found, _, notes = read(sheet(names), COHORT)
+    assert set(found) == set(names) & set(COHORT) and "left out" in notes
 
 
 def test_matched_normals_never_take_their_patients_label(read):
@@ -98,6 +133,7 @@ def test_groups_join_a_patients_samples_and_no_blank_ones(read, header, groups):
     ("text", "options", "message"),
     [
         ("id,y\nfoo,a\nbar,b\n", {}, "only 0 of 2 profiles match"),
+        ("id,y\nfoo,a\nbar,b\n", {"skip": True}, "only 0 of 2 profiles match"),
         ("id,y\ns1,a\ns2,a\n", {}, "single class"),
         ("id,y\ns1,a\ns2,b\ns1,b\n", {}, "line 2: this sample has another row"),
         ("id,z\ns1,a\ns2,b\n", {}, "give --label one of 'id', 'z'"),
@@ -108,3 +144,7 @@ def test_groups_join_a_patients_samples_and_no_blank_ones(read, header, groups):
 def test_bad_labels_name_their_cause(read, text, options, message):
     with pytest.raises(InputError, match=message):
         read(text, ["s1", "s2"], **options)
+
+
+def test_accents_match_however_they_are_encoded(read):
+    assert read("id,y\nZoe\u0308,a\nLe\u0301a,b\n", ["L\u00e9a", "Zo\u00eb"])[0] == {"L\u00e9a": "b", "Zo\u00eb": "a"}
