@@ -17,11 +17,14 @@ SEGMENT_VALUE = (
     *("mean_log2_copy_ratio", "seg_median", "mean", "value", "copy_number", "cn"),
 )
 SCALED_POSITION = {"kb": 1e3, "position_kb": 1e3, "pos_kb": 1e3, "mb": 1e6, "position_mb": 1e6, "pos_mb": 1e6}
+PLACE = ("probe", "probe_id", "clone", *CHROM, *POSITION, *START, *END)
 ANNOTATION = (
-    *("probe", "probe_id", "clone", "id", "name", "index", "gene_id", "entrez_gene_id", "locus_id", "strand", "band"),
-    *("gc", "gc_content", "gc_percent", "mappability", "length", "width", "size", *MARKERS),
-    *(*CHROM, *POSITION, *START, *END, *SCALED_POSITION),
+    *("id", "name", "index", "gene_id", "entrez_gene_id", "locus_id", "strand", "band"),
+    *("gene", "gene_symbol", "hugo_symbol", "arm", "cytoband", "description", "comment", "notes"),
+    *("gc", "gc_content", "gc_percent", "mappability", "length", "width", "size", *MARKERS, *PLACE, *SCALED_POSITION),
 )
+LEAST_CHROMOSOMES_FOR_SCALE = 10  # fewer could all be gained in one sample
+MOST_NUMERIC_ANNOTATIONS = 3  # columns of unknown name before the samples; more are a batch on another scale
 
 
 def read_profiles(path: Path, notes: list[str], *, probes: Path | None = None) -> Profiles | Segments:
@@ -42,7 +45,12 @@ def read_profiles(path: Path, notes: list[str], *, probes: Path | None = None) -
     samples = _sample_columns(table, first=probes is not None)
     rows = _placed_rows(table, grid, notes)
     grid = grid.iloc[rows].astype({"start": np.int64, "end": np.int64})
-    return _merge_ties(Profiles(np.array(samples), grid, _values(table, samples)[rows].T), notes)
+    profiles = _on_one_scale(table, Profiles(np.array(samples), grid, _values(table, samples)[rows].T))
+    used = {*profiles.samples, table.row_names if probes is None else table.columns[0]}
+    places = set(map(column_key, PLACE))
+    if passed := [name for name in table.columns if name not in used and column_key(name) not in places]:
+        notes.append(f"These columns were taken as annotation, not as samples: {listed(passed)}.")
+    return _merge_ties(profiles, notes)
 
 
 def _holds_segments(table: Table) -> bool:
@@ -118,11 +126,32 @@ def _sample_columns(table: Table, *, first: bool) -> list[str]:
     after = set(table.columns[1 if first else table.columns.index(table.require(*CHROM)) :])
     columns = [name for name in table.columns if column_key(name) not in annotation]
     columns = [name for name in columns if name in after] or columns
-    numeric = table.is_numeric(columns) if columns else []
+    numeric = _hold_numbers(table, columns) if columns else []
     if not any(numeric):
         raise table.error(f"no column of numbers follows the positions in {listed(table.columns)}: add one per sample")
     # Text among the samples is a fault to report, where text before or after them is annotation.
     return columns[numeric.index(True) : len(columns) - numeric[::-1].index(True)]
+
+
+def _hold_numbers(table: Table, columns: list[str]) -> list[bool]:
+    """Columns that start with text are judged by their distinct cells, so a word for failed spots hides no sample."""
+    numeric = dict(zip(columns, table.is_numeric(columns), strict=True))
+    worded = [name for name in columns if not numeric[name]]
+    for name, cells in table.texts(worded).items() if worded else ():
+        numeric[str(name)] = cells.cat.categories.str.fullmatch(r"-?\d*[.,]\d+").mean() > 0.5
+    return list(numeric.values())
+
+
+def _on_one_scale(table: Table, profiles: Profiles) -> Profiles:
+    """Beside log ratios, columns of other numbers are annotation if they come first, and else a fault."""
+    if profiles.grid["chrom"].nunique() < LEAST_CHROMOSOMES_FOR_SCALE or profiles.neutral:
+        return profiles
+    other = profiles.not_log_ratios
+    if other[min(other.argmin(), MOST_NUMERIC_ANNOTATIONS) :].any():
+        raise table.error(
+            f"{listed(profiles.samples[other], 5)} hold no log ratios, unlike the other samples: convert or remove them"
+        )
+    return profiles.take(np.flatnonzero(~other)) if other.any() else profiles
 
 
 def _values(table: Table, columns: list[str]) -> np.ndarray:

@@ -27,6 +27,7 @@ def read(tmp_path):
     [
         "probe\tchrom\tposition\tA\t007\nx\t2\t5000\t1\t\ny\t10\t1000\t-2\t3\n",
         "Chromosome,Start,End,Gene,GC,A,007,Comment\nchr10,1000,1000,TP53,0.4,-2,3,ok\nchr2,5000,5000,MYC,0.5,1,NA,no\n",
+        "chrom,pos,Gene,A,007,Notes\n2,5000,,1,,\n10,1000,,-2,3,\n",
         "A\t007\tpos\tchrom\n1\t\t5000\t2\n-2\t3\t1000\t10\n",
         "ID;Chr;Arm;kb;A;007\n1;2;p;5;1,0;NaN\n2;10;q;1;-2,0;3\n3;NA;q;1;0,5;0\n",
     ],
@@ -120,3 +121,33 @@ def test_published_seg_files_give_the_published_bins(data, cohort):
     segments = read_profiles(data / "cgh" / cohort / "native" / "data_cna.seg.gz", [])
     binned = segments.take(pd.Index(segments.samples).get_indexer(published.samples)).binned(10**6)
     np.testing.assert_allclose(binned.values, published.values, atol=1e-4)
+
+
+def wide(**columns):
+    """300 probes, with these columns between the positions and the samples A and B, or in their place."""
+    ratios = np.random.default_rng(0).normal(0, 0.2, (2, 300)).round(3)
+    table = {"chrom": np.arange(300) // 20 + 1, "pos": np.arange(1, 301), **columns}
+    return pd.DataFrame(table | {name: table.get(name, row) for name, row in zip("AB", ratios, strict=True)})
+
+
+def test_columns_that_are_no_samples_are_named(read):
+    profiles, notes = read(wide(Side="p", cM=np.arange(300) / 2, GC=0.4).to_csv(index=False))
+    assert profiles.samples.tolist() == ["A", "B"] and "not as samples: 'Side', 'cM', 'GC'." in notes
+
+
+@pytest.mark.parametrize("sample", ["A", "B"])
+def test_a_sample_that_starts_with_text_is_no_annotation(read, sample):
+    table = wide().astype({sample: object})
+    table.loc[:220, sample] = "failed"
+    with pytest.raises(InputError, match=f"line 2, column '{sample}': 'failed' is not a number"):
+        read(table.to_csv(index=False))
+
+
+def test_a_gain_of_the_only_chromosome_is_no_other_scale(read):
+    assert read(wide().assign(chrom=8, B=0.6).to_csv(index=False))[0].samples.tolist() == ["A", "B"]
+
+
+def test_copy_numbers_among_log_ratios_are_refused(read):
+    table = wide()
+    with pytest.raises(InputError, match="'B' hold no log ratios"):
+        read(table.assign(B=2 * 2 ** table["B"]).to_csv(index=False))

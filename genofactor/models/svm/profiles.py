@@ -28,8 +28,12 @@ class Profiles:
     @property
     def neutral(self) -> float:
         """The value of an unchanged probe: 0 for log ratios, 1 for ratios, 2 for copy numbers."""
-        some = self.values[:, :: 1 + self.values.shape[1] // 1000]
-        return _neutral(some[~np.isnan(some)])
+        return _probes_neutral(self.values)
+
+    @property
+    def not_log_ratios(self) -> np.ndarray:
+        """``(n,)`` whether each profile, taken alone, has another neutral value than 0."""
+        return np.array([_probes_neutral(profile) != 0 for profile in self.values])
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, samples=self.samples[rows], values=self.values[rows])
@@ -138,6 +142,12 @@ def window_means(values: np.ndarray, first: np.ndarray, stop: np.ndarray) -> np.
     totals, counts = (np.append(0, np.cumsum(each, dtype=float)) for each in (np.nan_to_num(values), ~np.isnan(values)))
     count = counts[stop] - counts[first]
     return (totals[stop] - totals[first]) / np.where(count > 0, count, np.nan)
+
+
+def _probes_neutral(values: np.ndarray) -> float:
+    """``_neutral`` from about a thousand of the probes of ``(..., p)`` values."""
+    some = values[..., :: 1 + values.shape[-1] // 1000]
+    return _neutral(some[~np.isnan(some)])
 
 
 def _neutral(values: np.ndarray, weights: np.ndarray | None = None) -> float:
