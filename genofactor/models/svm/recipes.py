@@ -75,14 +75,16 @@ def averaged(task: Task, splits: list[Split], loss: Loss, penalty: Penalty | Non
     signs, weights = task.signs[folds.sample], training[-1, folds.sample]
     mean, sd = _moments(candidates.scores, training)
     held_out = folds.held_out((candidates.scores - mean) / sd)
-    shares = softmax(-_least_log_loss(signs * held_out, weights))
+    margins = signs * held_out
+    shares = softmax(log_expit(_best_scales(margins, weights) * margins) @ weights)
     coef = (shares / sd[:, -1, 0]) @ candidates.coef
     if penalty is None:
         coef = _segmented(coef, task, training[-1])
-    slope, offset = _log_odds(shares @ held_out, signs, task.weights[folds.sample])
-    intercept = offset / slope - np.average(task.features @ coef, weights=training[-1])
+    scores, given = shares @ held_out, task.weights[folds.sample]
+    threshold = _threshold(scores, signs, given)
+    intercept = -threshold - np.average(task.features @ coef, weights=training[-1])
     cells = candidates.cells.assign(error=_errors(candidates, folds, signs, weights), share=shares)
-    return Recipe(coef / units, intercept, slope, cells)
+    return Recipe(coef / units, intercept, _slope(scores - threshold, signs, given), cells)
 
 
 def best_cell(task: Task, splits: list[Split], budgets: np.ndarray, loss: Loss, penalty: Penalty | None) -> Recipe:
@@ -95,7 +97,7 @@ def best_cell(task: Task, splits: list[Split], budgets: np.ndarray, loss: Loss, 
     signs, weights = task.signs[folds.sample], task.weights[folds.sample]
     errors = _errors(candidates, folds, signs, weights)
     best = errors.round(12).argmin()
-    slope, _ = _log_odds(folds.held_out(candidates.scores[best]), signs, weights)  # the cell keeps its own threshold
+    slope = _slope(folds.held_out(candidates.scores[best]), signs, weights)  # the cell keeps its own threshold
     cells = candidates.cells.assign(error=errors, share=1.0 * (np.arange(len(errors)) == best))
     return Recipe(candidates.coef[best], candidates.intercept[best], slope, cells)
 
@@ -122,13 +124,13 @@ def _units(task: Task, weights: np.ndarray) -> np.ndarray:
     return np.r_[np.ones(probes), sd[probes:] / (np.sqrt(np.square(varying).mean()) if len(varying) else 1.0)]
 
 
-def _least_log_loss(margins: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """``(cells,)`` the least over k ≥ 0 of ``Σ weights·log(1 + exp(−k·margins))``, by bisection on its slope."""
+def _best_scales(margins: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """``(cells, 1)`` the k ≥ 0 that minimises ``Σ weights·log(1 + exp(−k·margins))``, by bisection on its slope."""
     scale, reach = np.full((len(margins), 1), MOST_SLOPE / 2), MOST_SLOPE / 2
     for _ in range(SLOPE_HALVINGS):
         reach /= 2
         scale += reach * np.sign((margins * expit(-scale * margins)) @ weights)[:, None]
-    return -log_expit(scale * margins) @ weights
+    return scale
 
 
 def _segmented(coef: np.ndarray, task: Task, weights: np.ndarray) -> np.ndarray:
@@ -147,12 +149,25 @@ def _merge_steps(coef: np.ndarray, layout: Layout) -> np.ndarray:
     return merged
 
 
-def _log_odds(scores: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """Slope and offset of the log odds, by one-dimensional LDA with the class frequencies as prior."""
+def _threshold(scores: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> float:
+    """The score of even odds, by one-dimensional LDA with the class frequencies as prior."""
     positive = signs > 0
     high, low = (np.average(scores[side], weights=weights[side]) for side in (positive, ~positive))
-    sd = np.nan_to_num(_moments(scores, weights)[1][0], posinf=1.0)
+    sd = _spread(scores, weights)
     # One more sample's worth of the total variance keeps the slope finite when the classes do not overlap.
     variance = (weights @ np.square(scores - np.where(positive, high, low)) + sd**2) / weights.sum()
     slope = max((high - low) / variance, LEAST_SLOPE / sd)
-    return slope, np.log(weights[positive].sum() / weights[~positive].sum()) - slope * (high + low) / 2
+    return (high + low) / 2 - np.log(weights[positive].sum() / weights[~positive].sum()) / slope
+
+
+def _slope(scores: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> float:
+    """Log odds for each unit of score, by Platt's (1999) fit: a label in a class of N is doubted 1 time in N + 2."""
+    sd, sides = _spread(scores, weights), (signs > 0).astype(int)
+    margins, doubted = signs * scores / sd, weights / (np.bincount(sides, weights)[sides] + 2)
+    scale = _best_scales(np.r_[margins, -margins][None], np.r_[weights - doubted, doubted])
+    return max(scale.item(), LEAST_SLOPE) / sd
+
+
+def _spread(scores: np.ndarray, weights: np.ndarray) -> float:
+    """The weighted SD, or 1 for constant scores."""
+    return np.nan_to_num(_moments(scores, weights)[1][0], posinf=1.0)

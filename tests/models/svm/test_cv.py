@@ -134,6 +134,14 @@ def test_a_small_class_gets_fewer_folds_or_a_message():
         gf.FusedSVMCV().fit(np.eye(6), ["usual"] * 5 + ["rare"])
 
 
+@pytest.mark.parametrize("recipe", ["averaged", "paper"])
+def test_a_dozen_separable_samples_give_no_certainty(recipe):
+    X, y = np.random.default_rng(0).normal(0, 0.05, (12, 40)), np.arange(12) % 2
+    X[:, 10:20] += y[:, None]
+    chances = gf.FusedSVMCV(recipe).fit(X, y).predict_proba(X)[np.arange(12), y]
+    assert chances.mean() == pytest.approx(7 / 8, abs=0.06)  # the rule of succession after six of six
+
+
 def test_flat_profiles_give_the_class_frequencies():
     model = gf.FusedSVMCV().fit(np.zeros((12, 5)), [0] * 8 + [1] * 4)
     np.testing.assert_allclose(model.predict_proba(np.ones((1, 5))), [[2 / 3, 1 / 3]])
