@@ -121,6 +121,17 @@ def test_bad_input_exits_2_and_writes_nothing(tables, tmp_path, spoil, message):
     assert result.exit_code == 2 and message in result.output and not (tmp_path / "fit").exists()
 
 
+def test_a_mistyped_name_exits_2_unless_it_may_be_skipped(folder, tables, tmp_path):
+    profiles, labels = tables[0], tables[1].replace("T003", "TOO3")
+    refused = fit(tmp_path, profiles, labels)
+    assert refused.exit_code == 2 and "'T003'" in refused.output and "'TOO3'" in refused.output
+    assert fit(tmp_path, profiles, labels, "--skip-unmatched", "--no-report").exit_code == 0
+    assert len(pd.read_table(tmp_path / "fit" / "held_out.tsv")) == 35
+    predict = ["svm", "predict", folder / "fit", folder / "profiles.tsv", "--labels", tmp_path / "labels.csv"]
+    assert run(*predict, "-o", tmp_path / "new.tsv").exit_code == 2
+    assert run(*predict, "-o", tmp_path / "new.tsv", "--skip-unmatched").exit_code == 0
+
+
 def test_profiles_that_miss_the_models_regions_exit_2(folder, tables, tmp_path):
     tables[0].query("chrom != 3 and chrom != 8").to_csv(tmp_path / "part.csv", index=False)
     result = run("svm", "predict", folder / "fit/model.json", tmp_path / "part.csv", "-o", tmp_path / "out.tsv")
