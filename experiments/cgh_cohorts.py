@@ -23,7 +23,7 @@ class Task:
     probes: pd.DataFrame
 
     @property
-    def layout(self) -> dict[str, np.ndarray]:
+    def layout(self) -> dict[str, Any]:
         """The classifiers' keywords that place the probes."""
         return {"chromosomes": self.probes["chrom"].to_numpy(), "positions": self.probes["position"].to_numpy()}
 

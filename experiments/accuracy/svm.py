@@ -9,8 +9,8 @@ import genofactor as gf
 from experiments.cgh_cohorts import Task, load
 from experiments.measuring import DATA, print_table
 from genofactor.models.svm.folds import Split, make_splits
-from genofactor.models.svm.nested import assess
-from genofactor.models.svm.scores import accuracy
+from genofactor.models.svm.nested import FUSED, assess
+from genofactor.models.svm.scores import accuracy, probabilities
 
 # The recipe was developed on the tasks with fixed folds. The others played no part in that.
 FIXED_FOLDS = [
@@ -49,7 +49,10 @@ def measure(task: Task) -> pd.DataFrame:
     """Error and AUC by method, averaged over the repeats."""
     rows = []
     for splits in repeats(task):
-        found = assess(gf.FusedSVMCV(**task.layout), task.features, task.classes, splits).accuracy
+        assessment = assess(gf.FusedSVMCV(**task.layout), task.features, task.classes, splits)
+        chances = probabilities(assessment.log_odds)
+        pooled = accuracy(chances if chances.shape[1] > 2 else np.diff(chances), task.classes)
+        found = {FUSED: assessment.accuracy[FUSED], "by probability": pooled} | assessment.accuracy
         found["random forest"] = accuracy(forest_scores(task, splits), task.classes)
         rows += [{"method": method, "error": each.error, "auc": each.auc} for method, each in found.items()]
     return pd.DataFrame(rows).groupby("method", sort=False).mean()
