@@ -15,7 +15,7 @@ _OBSERVATIONS = (S9, S7, S8, S7, S5, S1, S4, S1, S6, S2, S3, S2, S5, S1, S4, S1)
 
 
 def call_pairs(pair: Pair) -> Tensor:
-    """``(T,)`` both calls as one number below 16: four times the normal's place in none, AA, AB, BB, plus the tumour's."""
+    """``(T,)`` both calls as one number: 4 × normal + tumour, each counted from 0 as none, AA, AB, BB."""
     return 4 * pair.normal + pair.tumor + 5
 
 
