@@ -7,7 +7,7 @@ COPIES = (
     *((1, 1), (0, 1), (1, 2), (0, 2), (2, 2), (0, 3), (1, 3), (0, 0)),
     *((2, 3), (0, 4), (1, 4), (2, 4), (3, 3), (0, 5), (2, 6), (1, 8)),
 )
-NEUTRAL, ABSENT = COPIES.index((1, 1)), COPIES.index((0, 0))
+NEUTRAL, DELETED, ABSENT = map(COPIES.index, [(1, 1), (0, 1), (0, 0)])
 LEAST_COPIES = 0.1  # what stray signal shows where no cell has any DNA
 DEPTH_TAILS = 4  # degrees of freedom
 # The prior over states, in nats.

@@ -296,3 +296,28 @@ def test_each_definition_can_be_swapped():
     assert call(table, evidence=lambda emission, lengths: 0 * emission).sites["p_loh"].std() < 1e-4
     frozen = call(table, transition=lambda gaps, prior: gf.Jump(torch.zeros_like(gaps).float(), prior))
     assert (frozen.sites.groupby("chrom", observed=True)["loh"].nunique() == 1).all()
+
+
+@pytest.mark.parametrize("height", [0.15, 0.25])
+def test_waves_in_depth_do_not_mislead_purity_and_ploidy(height):
+    truth = simulate_allelic(40_000, purity=0.3)
+    table = truth.table
+    waves = 2 ** (height * (np.sin(table["pos"] / 3e6) + np.sin(table["pos"] / 17e6 + table["chrom"].cat.codes)))
+    kept = waves / waves.max()
+    thinned = {name: np.random.default_rng(0).binomial(table[name], kept) for name in ("tumor_ref", "tumor_alt")}
+    calls = call(table.assign(**thinned))
+    assert calls.purity == pytest.approx(0.3, abs=0.04) and calls.ploidy == pytest.approx(truth.ploidy, abs=0.15)
+    assert calls.parameters["depth_waves"] == pytest.approx(height, rel=0.5)
+
+
+def test_low_depth_with_balanced_alleles_is_not_a_deletion():
+    truth = simulate_allelic(30_000, purity=0.15, kind="fractions")
+    low = (truth.table["chrom"].cat.codes % 4 == 0) & (truth.minor == 1) & (truth.major == 1)
+    calls = call(truth.table.assign(logr=truth.table["logr"] - 0.1 * low), purity=0.15, ploidy=truth.ploidy)
+    assert calls.sites["loh"][low].mean() < 0.05 and calls.sites["loh"][truth.loh].mean() > 0.8
+
+
+def test_a_deep_panel_of_few_sites_gives_the_purity():
+    for seed in range(3):
+        table = simulate_allelic(12_000, depth=500, seed=seed).table[::24]
+        assert call(table).purity == pytest.approx(0.5, abs=0.05)

@@ -19,7 +19,7 @@ GERMLINE_LENGTH, GERMLINE_SHARE = 4e6, 0.03
 def aberration(survey: Survey) -> Tensor:
     """``(G,)`` nats for each stretch's best imbalance against balance and, with no normal, against the germline."""
     signals = survey.signals
-    evidence = -survey.best_between(0, signals.alleles.resolution(survey.noise)) - SITE_ALLOWANCE * survey.sites
+    evidence = -survey.as_balanced() - SITE_ALLOWANCE * survey.sites
     if signals.pair.paired:
         return evidence
     homozygous = survey.best_between(0.5 - 2 * signals.alleles.faintest(survey.noise), 0.5)

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from genofactor.factors.alleles import allele_emission
-from genofactor.factors.copy_number import ABSENT, COPIES, NEUTRAL, depth_emission, minor_and_major
+from genofactor.factors.copy_number import ABSENT, COPIES, DELETED, NEUTRAL, depth_emission, minor_and_major
 from genofactor.inference.chain.posterior import chain
 from genofactor.models.loh.allelic.aberration import INHERITED_LENGTH
 from genofactor.models.loh.allelic.purity import PurityFit, States
@@ -19,6 +19,7 @@ ABSENT_LENGTH = 2e6  # base pairs; cells do not survive long homozygous deletion
 INHERITED_SPACING = 1e7  # base pairs between runs of inherited homozygosity
 INHERITED = len(COPIES) - 1  # the rarest state lends its place, so that the chain keeps its size
 SAFE_DISTANCE = 5.0  # square root of nats; states this close seldom differ by enough to pay for two changes
+REFUTED = 1.5  # nats by which alleles must favour balance to overrule depth
 EMPTY_FROM = 0.9  # the purity from which a homozygous deletion leaves too little DNA to genotype
 
 
@@ -71,7 +72,15 @@ def _depth_evidence(survey: Survey, fit: PurityFit) -> Tensor:
         block = slice(start, start + BLOCK)
         table[block] = depth_emission(ratio[block], precision[block], states.depth)
     table[:, ABSENT] -= depth.weight * (survey.bases.sum() / survey.depth_weight.sum() / ABSENT_LENGTH)
+    doubted = _low_but_balanced(survey, states)[survey.of_site]
+    table[:, DELETED] = table[:, DELETED].minimum(table[:, NEUTRAL].where(doubted, torch.inf))
     return table
+
+
+def _low_but_balanced(survey: Survey, states: States) -> Tensor:
+    """``(G,)`` stretches with a deletion's depth and not its alleles. In an impure sample, GC content can do that."""
+    low = survey.depth < (states.depth[NEUTRAL] + states.depth[DELETED]) / 2
+    return low & (survey.as_balanced() - REFUTED > survey.alleles[:, nearest_level(states.imbalance[DELETED])])
 
 
 def _depth_precision(survey: Survey, states: States) -> Tensor:

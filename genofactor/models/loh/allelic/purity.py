@@ -14,13 +14,7 @@ from genofactor.factors.copy_number import ABSENT, depth_emission, expected_dept
 from genofactor.factors.transitions import Jump
 from genofactor.inference.chain.posterior import ChainPosterior, chain
 from genofactor.models.loh.allelic.aberration import INHERITED_LENGTH
-from genofactor.models.loh.allelic.survey import (
-    DEPTH_WAVES,
-    FINE_LEVELS,
-    Survey,
-    imbalance_levels,
-    nearest_level,
-)
+from genofactor.models.loh.allelic.survey import FINE_LEVELS, Survey, imbalance_levels, nearest_level
 
 LOWEST_PURITY, PLOIDIES, COMPRESSIONS = 0.04, (1.2, 5.5), (0.4, 1.0)
 GRID = (40, 36, 4)  # purities, ploidies and compressions
@@ -99,8 +93,9 @@ class Stretches:
             inherited = survey.best_between(0.5 - self.faintest, 0.5) - survey.bases / INHERITED_LENGTH
             self.or_inherited = self.alleles.maximum(inherited[kept, None])
         self.depth, self.depth_weight = survey.depth[kept], survey.depth_weight[kept]
+        self.waves = survey.depth_waves
         centred = self.depth - self.share @ self.depth
-        misfit = DEPTH_WAVES**2 + DEPTH_MISFIT**2 * (centred**2 + self.share @ centred**2)
+        misfit = self.waves**2 + DEPTH_MISFIT**2 * (centred**2 + self.share @ centred**2)
         self.precision = 1 / (survey.depth_variance / self.depth_weight + misfit)
 
     def expected(self, candidates: Tensor) -> tuple[Tensor, Tensor]:
@@ -142,7 +137,7 @@ class Stretches:
         imbalance[imbalance > 0.5 - self.faintest] = 0.5
         waves = ((seen_depth - depth).square() * share).sum() / share.sum().clamp(min=THEORY_SHARE)
         counts = self.weight @ member + PRIOR_STRETCHES * prior
-        return States(imbalance, depth, counts, max(float(waves.sqrt()), DEPTH_WAVES / 4))
+        return States(imbalance, depth, counts, max(float(waves.sqrt()), self.waves))
 
     def _with_misfit(self, spread: float) -> Tensor:
         """``(G, levels)`` log-likelihoods, when a stretch's own imbalance scatters around its state's.

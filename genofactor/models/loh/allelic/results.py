@@ -92,6 +92,7 @@ def _parameters(fitted: Fitted) -> dict[str, Any]:
         "aberrant": fit is not None,
         "aberration_log_odds": round(float(aberration(found).max()), 1),
         "noise": {name: float(f"{float(value):.4g}") for name, value in found.noise.items()},
+        "depth_waves": found.signals.depth and round(found.depth_waves, 3),
     }
     if fit and not fitted.from_calls:
         grid = {"purity": fit.purities, "ploidy": fit.ploidies, "log_score": fit.log_scores}

@@ -16,10 +16,12 @@ from genofactor.models.loh.allelic.signals import Signals, robust_sd, thin
 STATE_LENGTH = 1e8  # base pairs; Haldane's β for copy number, which makes about 60 changes in a genome
 LEVELS = len(COPIES)  # so that every chain runs on one compiled kernel
 FINE_LEVELS = 8 * (2 * LEVELS - 2) + 1
-MOST_SITES, MOST_BINS, HETS_PER_BIN = 120_000, 4000, 6
+MOST_SITES, HETS_PER_BIN = 120_000, 6
+FEWEST_BINS, MOST_BINS = 300, 4000  # with fewer, a panel's bins would span its changes of copy number
 NOISE_ROUNDS = 3
 TWO_BANDS = 1.3  # standard deviations of imbalance from which fractions part visibly, and wider noise fits no longer
-DEPTH_WAVES = 0.02  # log2; how far GC content and the like shift a long stretch
+LEAST_WAVES = 0.02  # log2; how far GC content and the like shift a long stretch, in the best of samples
+WAVE_SHARE = 0.01  # of the input: the distance over which that shift is measured
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Survey:
         alleles: ``(G, FINE_LEVELS)`` log-likelihoods at ``imbalance_levels``, less each stretch's best.
         depth, depth_weight: ``(G,)`` mean log2 ratios, and the summed weights behind them.
         depth_variance: Of a site of weight 1, with what neighbours share counted in.
+        depth_waves: How far a whole stretch may lie from its true depth, in log2.
         sites, bases: ``(G,)`` sizes.
         of_site: ``(T,)`` the stretch of each site.
     """
@@ -41,6 +44,7 @@ class Survey:
     depth: Tensor
     depth_weight: Tensor
     depth_variance: float
+    depth_waves: float
     sites: Tensor
     bases: Tensor
     of_site: Tensor
@@ -49,6 +53,10 @@ class Survey:
         """``(G,)`` each stretch's best log-likelihood in a range of imbalance."""
         levels = imbalance_levels(FINE_LEVELS, self.alleles)
         return self.alleles[:, (levels >= least) & (levels <= most)].amax(1)
+
+    def as_balanced(self) -> Tensor:
+        """``(G,)`` each stretch's best log-likelihood with no more imbalance than uneven noise explains."""
+        return self.best_between(0, self.signals.alleles.resolution(self.noise))
 
 
 @dataclass(frozen=True)
@@ -100,7 +108,8 @@ def survey(signals: Signals) -> Survey:
     thinned = thin(signals.rows, MOST_SITES)
     alleles, rows, weight = signals.alleles[thinned], signals.rows[thinned], signals.weight[thinned]
     noise = starting_noise(signals.parameters, weight)
-    per_bin = max(round(HETS_PER_BIN * float(1 + noise["aa_odds"] + noise["bb_odds"])), len(rows) // MOST_BINS)
+    per_bin = round(HETS_PER_BIN * float(1 + noise["aa_odds"] + noise["bb_odds"]))
+    per_bin = max(min(per_bin, len(rows) // FEWEST_BINS), len(rows) // MOST_BINS, 1)
     bins, levels = Runs.beginning(signals, rows[per_bin::per_bin]), imbalance_levels(LEVELS, weight)
 
     def binned(levels: Tensor) -> Tensor:
@@ -112,13 +121,15 @@ def survey(signals: Signals) -> Survey:
     table = binned(imbalance_levels(2 * LEVELS - 1, weight))
     depth, depth_weight = _mean_depth(signals, bins)
     variance = _depth_variance(depth, depth_weight)
-    paths = torch.stack([bins.best_path(table[:, ::2]), _depth_path(bins, depth, depth_weight, variance)])
+    by_alleles = bins.best_path(table[:, ::2])
+    waves = _depth_waves(depth, depth_weight, variance, by_alleles)
+    paths = torch.stack([by_alleles, _depth_path(bins, depth, variance / depth_weight + waves**2)])
     stretches = Runs.beginning(signals, bins.first[1:][paths.diff().any(0)])
 
     fine = _interpolate(stretches.total(table - table.amax(1, keepdim=True), bins.first))
     fine -= fine.amax(1, keepdim=True)
     sizes = stretches.total(weight, rows), stretches.bases
-    return Survey(signals, noise, fine, *_mean_depth(signals, stretches), variance, *sizes, stretches.of_site)
+    return Survey(signals, noise, fine, *_mean_depth(signals, stretches), variance, waves, *sizes, stretches.of_site)
 
 
 def _beyond_noise(imbalance: Tensor, signals: Signals, noise: Noise) -> Tensor:
@@ -139,14 +150,22 @@ def _depth_variance(depth: Tensor, weight: Tensor) -> float:
     """From bins that are two apart, so that noise which neighbouring sites share is counted."""
     depth, weight = depth[weight > 0], weight[weight > 0]
     steps = (depth[2:] - depth[:-2]) / (1 / weight[2:] + 1 / weight[:-2]).sqrt()
-    return max(robust_sd(steps), DEPTH_WAVES) ** 2 if len(steps) else 1.0
+    return max(robust_sd(steps), LEAST_WAVES) ** 2 if len(steps) else 1.0
 
 
-def _depth_path(bins: Runs, depth: Tensor, weight: Tensor, variance: float) -> Tensor:
+def _depth_waves(depth: Tensor, weight: Tensor, variance: float, imbalance: Tensor) -> float:
+    """How far depth drifts beyond its noise, between distant bins whose alleles show no change of copy number."""
+    lag = max(int(len(depth) * WAVE_SHARE), 1)
+    alike = (imbalance[lag:] == imbalance[:-lag]) & (weight[lag:] * weight[:-lag] > 0)
+    drift = robust_sd((depth[lag:] - depth[:-lag])[alike]) ** 2 / 2 - variance / float(weight.median().clamp(min=1))
+    return drift**0.5 if drift > LEAST_WAVES**2 else LEAST_WAVES
+
+
+def _depth_path(bins: Runs, depth: Tensor, variance: Tensor) -> Tensor:
     low, high = depth.quantile(depth.new_tensor([0.005, 0.995]))
     levels = low + (high - low) * torch.linspace(0, 1, LEVELS, device=depth.device)
     # A depth between two levels must not flicker between them.
-    precision = 1 / (variance / weight + DEPTH_WAVES**2 + (levels[1] - levels[0]) ** 2 / 4)
+    precision = 1 / (variance + (levels[1] - levels[0]) ** 2 / 4)
     return bins.best_path(depth_emission(depth, precision, levels))
 
 
