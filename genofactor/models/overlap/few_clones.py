@@ -16,9 +16,9 @@ from genofactor.models.overlap.calibration import Library
 from genofactor.models.overlap.fingerprints import row_blocks
 from genofactor.models.overlap.kernels import SMALLEST_TERM
 from genofactor.models.overlap.lengths import LengthGrid
-from genofactor.models.overlap.likelihood import PerProbeLikelihood
+from genofactor.models.overlap.likelihood import PerProbeLikelihood, rows_at
 
-FEW_CLONES = 50  # from here on, a rate for each probe does as well in simulation
+FEW_CLONES = 50  # about here, a rate for each probe begins to do as well in simulation
 LIKENESS_LEVELS = 61
 MOST_LIKENESS = 0.9
 LIKENESS_SPREAD = 0.2  # of its half-normal prior: probes of 8 bases show 0 on random DNA, and about this on E. coli
@@ -69,12 +69,12 @@ class FewClonesLikelihood:
     def _log_chances(self, a: Tensor, b: Tensor, overlaps: Tensor) -> Tensor:
         """``(levels, pairs, Q)`` log-likelihood, over that of independent readings."""
         alike, likeness = self.alike, self._likeness[:, None, None]
-        readings = torch.stack([alike.residuals.amax(1), alike.residuals.amin(1)], 1)  # of a 0, and of a 1
-        products = (readings[a, :, None] * readings[b, None]).flatten(1)
+        residuals = torch.stack([alike.residuals.amax(1), alike.residuals.amin(1)], 1)  # of a 0, and of a 1
+        products = (residuals[a, :, None] * residuals[b, None]).flatten(1)
         # Rates that differ tie two readings in proportion to the DNA that each clone exposes.
         exposed = (alike.exposure * alike.lengths).float()
-        scale = exposed / (exposed * (-readings.prod(1)).sqrt()).max().clamp(min=SMALLEST_TERM)
-        shared = alike.coupling.at(alike.places(a, b, overlaps), probe=0)
+        scale = exposed / (exposed * (-residuals.prod(1)).sqrt()).max().clamp(min=SMALLEST_TERM)
+        shared = rows_at(alike.coupling.table[:, :1], alike.places(a, b, overlaps))[..., 0]
         coupling = likeness * (scale[a] * scale[b])[:, None] + (1 - likeness) * shared
         logs = torch.zeros_like(coupling)
         for product, count in zip(products.T, self.library.pair_counts(a, b).float().T, strict=True):

@@ -129,11 +129,6 @@ class Coupling:
         """From ``log(1 + scale · coupling)``."""
         return cls((logs.float().clamp(0, LARGEST_LOG_COUPLING).expm1() / scale).contiguous(), reach)
 
-    def at(self, places: Tensor, probe: int) -> Tensor:
-        """One probe's coupling, at fractional rows of the table."""
-        row = places.long().clamp(max=OVERLAP_NODES - 2)
-        return torch.lerp(self.table[row, probe], self.table[row + 1, probe], places - row)
-
     def mean_slope(self, length: float) -> Tensor:
         """``(probes,)`` mean coupling per base pair of mean overlap, between clones of this length placed at random."""
         rows = max(2, round(min(length / self.reach, 1) * OVERLAP_NODES))
@@ -185,8 +180,12 @@ def log_products(
         products = residuals[a[pairs]] * residuals[b[pairs]]
         apart = 1 - (products * centring * areas[pairs, None]).clamp(max=kernels.MOST_CENTRING)
         for step, place in enumerate(places[pairs].T):
-            row = place.long().clamp(max=len(table) - 2)
-            coupling = torch.lerp(table[row], table[row + 1], (place - row)[:, None])
-            terms = torch.addcmul(apart, products, coupling).clamp(min=kernels.SMALLEST_TERM)
+            terms = torch.addcmul(apart, products, rows_at(table, place)).clamp(min=kernels.SMALLEST_TERM)
             logs[pairs, step] = terms.log().sum(1, dtype=torch.float64)
     return logs
+
+
+def rows_at(table: Tensor, places: Tensor) -> Tensor:
+    """``(..., columns)`` a table's values at ``(...)`` fractional rows."""
+    row = places.long().clamp(max=len(table) - 2)
+    return torch.lerp(table[row], table[row + 1], (places - row)[..., None])
