@@ -21,6 +21,7 @@ LENGTH = ("length", "clone_length", "length_bp", "len", "size", "insert_size", "
 ANNOTATION = ("note", "notes", "remark", "remarks", "comment", "comments", "description", "plate", "well", "library")
 SEQUENCE = ("sequence", "seq", "probe_sequence", *PROBE)
 WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "+": "1"}
+TELLING_COLUMNS = 200  # enough to show whether a table is in words
 
 
 def read_fingerprints(path: str | Path) -> Fingerprints:
@@ -108,9 +109,7 @@ def _from_list(table: Table) -> Fingerprints:
     if clone_column == probe_column:
         raise table.error("there is no 'clone' column: add one, or if each row is a probe, transpose the table")
     others = [column for column in _without_annotation(table) if column not in (clone_column, probe_column)]
-    names = table.texts([clone_column, probe_column])
-    for _, column in names.items():
-        _refuse_joined_names(column)
+    names = {column: _single_names(cells) for column, cells in table.texts([clone_column, probe_column]).items()}
     refuse_cells(names[clone_column], names[clone_column] == "", "is no clone name: fill it in")
     rows, clones = pd.factorize(names[clone_column])
     columns, probes = pd.factorize(names[probe_column].where(names[probe_column] != ""))  # −1: a clone with no hit
@@ -129,11 +128,12 @@ def _without_annotation(table: Table) -> list[str]:
     return [column for column in table.columns if column_key(column) not in ANNOTATION]
 
 
-def _refuse_joined_names(names: pd.Series) -> None:
+def _single_names(names: pd.Series) -> pd.Series:
     """Several names in a cell would pass for one. Under a singular heading, a space is taken as part of a name."""
     separators = r"[,;\s]" if column_key(str(names.name)).endswith(("clones", "probes", "markers")) else "[,;]"
     problem = "looks like several names: give each hit a row of its own, under 'clone' and 'probe'"
     refuse_cells(names, names.str.contains(separators), problem)
+    return names.map(lambda name: " ".join(name.split()))  # or a pasted no-break space would make a second clone
 
 
 def _headerless_list(table: Table) -> Table:
@@ -155,7 +155,8 @@ def _clone_names(table: Table, column: str) -> pd.Index:
 
 
 def _readings(table: Table, columns: list[str]) -> np.ndarray:
-    values = table.numbers(columns, dtype=np.float32) if all(table.is_numeric(columns)) else _from_words(table, columns)
+    in_digits = all(table.is_numeric(columns[:TELLING_COLUMNS]))
+    values = table.numbers(columns, dtype=np.float32) if in_digits else _from_words(table, columns)
     hit, missing = values == 1, np.isnan(values)
     if (other := ~(hit | missing | (values == 0))).any():
         row, column = np.argwhere(other)[0]

@@ -46,6 +46,11 @@ def test_every_layout_gives_the_same_fingerprints(saved, text):
     assert (list(fingerprints.clones), fingerprints.cells.tolist()) == (["007", "NA"], [[1, 0, 1], [0, 1, 1]])
 
 
+def test_a_no_break_space_does_not_split_a_clone(saved):
+    fingerprints = read_fingerprints(saved("clone,probe\nBAC\xa01,p\nBAC 1,q\nBAC 2,q\n"))
+    assert (list(fingerprints.clones), fingerprints.cells.tolist()) == (["BAC 1", "BAC 2"], [[1, 1], [0, 1]])
+
+
 def test_missing_cells_and_clones_without_a_hit_are_kept(saved):
     assert read_fingerprints(saved("c,p,q,r\na,1,,0\nb,NA,0,?\n")).cells.tolist() == [[1, -1, 0], [-1, 0, -1]]
     assert read_fingerprints(saved("clone,probe\na,p\nb,\nc,q\n")).cells.tolist() == [[1, 0], [0, 0], [0, 1]]
