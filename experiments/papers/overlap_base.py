@@ -75,7 +75,7 @@ def maps(seeds: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--score-runs", type=int, default=20)
-    parser.add_argument("--map-runs", type=int, default=200)
+    parser.add_argument("--map-runs", type=int, default=400)
     arguments = parser.parse_args()
     print(f"Engine against closed form: {closed_form_gap():.1e}\n")
     for experiment, runs in ((scores, arguments.score_runs), (maps, arguments.map_runs)):

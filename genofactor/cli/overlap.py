@@ -218,8 +218,8 @@ def _print_fit(model: "OverlapModel") -> None:
 
     if model.genome_length is None:
         typer.echo(f"Estimated genome length: {model.genome_length_:,.0f} bp.")
-    if model.scorer_.few_clones and model.miss is None and model.noise is None:
-        typer.echo("So few clones say little of the noise, on which lengths depend: give --miss if you know it.")
+    if model.scorer_.few_clones and model.noise is None and None in (model.miss, model.spurious):
+        typer.echo("So few clones say little of the noise, so lengths may be off: give --miss and --spurious if known.")
     for status, names in model.doubtful_clones().items():
         typer.echo(f"{status.capitalize()} clones ({len(names):,}): {listed(names, 50)}")
 

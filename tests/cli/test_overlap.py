@@ -93,7 +93,7 @@ def test_map_writes_its_files_and_names_stay_text(table, tmp_path):
 
 def test_a_map_with_no_join_still_has_a_report(tmp_path):
     (tmp_path / "in").write_text("clone,p,q\na,1,0\nb,0,1\nc,0,0\n")
-    run("overlap", "map", tmp_path / "in", *LENGTH, "-o", tmp_path / "m")
+    assert "--miss and --spurious" in run("overlap", "map", tmp_path / "in", *LENGTH, "-o", tmp_path / "m")
     assert "No two of the 3 clones" in (tmp_path / "m/report.html").read_text()
     assert len((tmp_path / "m/map.bed").read_text().splitlines()) == 3
 
