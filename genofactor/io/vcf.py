@@ -22,7 +22,10 @@ MAX_THIRD_ALLELE = 0.1  # share of a sample's reads; up to this they are taken f
 
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 # Only filters on quality drop a site. Those of somatic callers, such as germline and REJECT, mark the signal.
-_POOR_QUALITY = re.compile(r"(?i)lowqual|vqsr|map(ping)?_qual|base_qual|strand_(bias|artifact)")
+_POOR_QUALITY = re.compile(
+    r"(?i)lowqual|vqsr|map(ping)?_qual|base_qual|strand_(bias|artifact)"
+    r"|(?<![a-z])(low|high)?(QD|FS|MQ|SOR|(MQ|ReadPos)RankSum)(filter)?(?![a-z])|\bQUAL\d"  # GATK's hard filters
+)
 _POPULATION_KEYS = ("POPAF", "POP_AF", "gnomAD_AF", "GNOMAD_AF", "AF_gnomAD")
 _COUNT_FIELDS = ("AD", "RD", "RO", "AO", "AU", "CU", "GU", "TU")
 _FORMAT_LINES = 2  # htslib's BCF_HL_FMT

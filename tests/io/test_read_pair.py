@@ -317,3 +317,10 @@ def test_among_letters_a_zero_is_no_call_and_not_a_homozygote(tmp_path, missing)
     (tmp_path / "pair.csv").write_text(f"chrom,pos,normal,tumor\n1,5,A/G,{missing}\n1,6,A:G,A/A\n")
     pair = read_pair(tmp_path / "pair.csv")
     assert (pair.normal.tolist(), pair.tumor.tolist()) == ([HET, HET], [NO_CALL, HOM_A])
+
+
+def test_hard_filters_drop_a_site_and_somatic_verdicts_do_not(tmp_path):
+    poor = "QD2 FS60 MQ40 SOR3 QUAL30 MQRankSum-12.5 ReadPosRankSum-8 QD_filter LowMQ germline;FS60"
+    verdicts = "germline REJECT LowEVS normal_artifact;panel_of_normals weak_evidence offset"
+    pair = read_pair(vcf(tmp_path, [f"A G {name} . GT:AD 0/1:20,22 1/1:1,30" for name in f"{poor} {verdicts}".split()]))
+    assert (len(pair), pair.skipped) == (6, {"failed a quality filter": 10})
