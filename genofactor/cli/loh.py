@@ -11,9 +11,10 @@ from genofactor.cli.options import Device, Factors, NoReport, OutputFolder, Quie
 from genofactor.errors import InputError
 
 if TYPE_CHECKING:
+    from genofactor.simulate.allelic import SimulatedTumor
     from genofactor.simulate.loh import SimulatedPair
 
-DEMO_SITES = 100_000
+DEMO_SITES, DEMO_PURITY = 100_000, 0.4
 
 app = typer.Typer(no_args_is_help=True, help="Call loss of heterozygosity in tumours.")
 
@@ -89,8 +90,9 @@ def call(
         summary = job.run(folder, device, step)
     if not quiet:
         skipped = [f"{count:,} rows were not used: {reason}." for reason, count in summary.skipped.items()]
-        purity_line = [f"Purity {summary.purity:.2f}."] if summary.purity is not None else []
-        typer.echo("\n".join([summary.answer(), *purity_line, *summary.notes, *skipped, f"Results are in {output}"]))
+        values = {"Purity": summary.purity, "Ploidy": summary.ploidy}
+        fitted = [f"{name} {value:.2f}." for name, value in values.items() if value is not None]
+        typer.echo("\n".join([summary.answer(), *fitted, *summary.notes, *skipped, f"Results are in {output}"]))
 
 
 @app.command()
@@ -151,42 +153,57 @@ def cohort(
 def simulate(
     output: OutputFolder,
     sites: Annotated[int, typer.Option(max=50_000_000, help="SNPs on the 22 autosomes.")] = 500_000,
-    noise: Annotated[Noise, typer.Option(help="Of the tumour's calls, 98%, 94% or 89% are made.")] = Noise.low,
+    purity: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Write read counts, with this share of tumour cells.")
+    ] = None,
+    noise: Annotated[
+        Noise | None, typer.Option(help="Of the tumour's calls, 98%, 94% or 89% are made.  [default: low]")
+    ] = None,
     seed: Seed = 0,
     quiet: Quiet = False,
 ) -> None:
-    """A tumour and its normal as genotype calls, with known LOH."""
+    """A tumour and its normal with known LOH, as genotype calls or, with --purity, as read counts."""
+    from genofactor.io.loh import write_genotype_vcf
     from genofactor.io.output import output_folder
+    from genofactor.simulate.allelic import simulate_allelic
     from genofactor.simulate.loh import NOISE, simulate_loh
 
+    if noise and purity is not None:
+        raise InputError("--noise is for genotype calls, and --purity for read counts: give one of them")
     with output_folder(output, "simulate loh") as folder:
-        _write_simulation(simulate_loh(sites, noise=NOISE[noise], seed=seed), folder)
+        if purity is None:
+            calls = simulate_loh(sites, noise=NOISE[noise or "low"], seed=seed)
+            _write_simulation(calls, folder)
+            write_genotype_vcf(calls.table, folder / "pair.vcf")
+        else:
+            _write_simulation(simulate_allelic(sites, purity=purity, seed=seed), folder)
+        names = sorted(file.name for file in folder.iterdir())
     if not quiet:
-        typer.echo(f"Wrote pair.tsv, pair.vcf, truth.tsv and truth.bed in {output}")
+        typer.echo(f"Wrote {', '.join(names)} in {output}")
 
 
 def demo(folder: Path, *, seed: int, device: str) -> str:
     """Write simulated inputs, results and ``report.html`` into ``folder``; return a sentence that scores them."""
-    from genofactor.simulate.loh import simulate_loh
+    from genofactor.simulate.allelic import simulate_allelic
 
-    simulated = simulate_loh(DEMO_SITES, noise="medium", seed=seed)
+    simulated = simulate_allelic(DEMO_SITES, purity=DEMO_PURITY, seed=seed)
     _write_simulation(simulated, folder)
     job = Job(folder / "pair.tsv", seed=seed)
     pair = job.read()
     calls = job.call(pair, device)
     job.write(pair, calls, None, folder)
-    called, truth = calls.sites["loh"].to_numpy()[calls.informative], simulated.loh[calls.informative]
+    called, truth = calls.sites["loh"].to_numpy(), simulated.loh
     return (
-        f"Of {len(truth):,} informative SNPs in a noisy pair, {called[truth].mean():.2%} of those with LOH were found, "
-        f"and {called[~truth].mean():.2%} of the others were called wrongly."
+        f"In read counts at {len(truth):,} SNPs of a tumour with purity {DEMO_PURITY}, estimated as {calls.purity}, "
+        f"{called[truth].mean():.2%} of those with LOH were found, and {called[~truth].mean():.2%} of the others were "
+        "called wrongly."
     )
 
 
-def _write_simulation(simulated: "SimulatedPair", folder: Path) -> None:
-    from genofactor.io.loh import write_bed, write_genotype_vcf
+def _write_simulation(simulated: "SimulatedPair | SimulatedTumor", folder: Path) -> None:
+    from genofactor.io.loh import write_bed
     from genofactor.io.table import write_table
 
     write_table(simulated.table, folder / "pair.tsv")
-    write_genotype_vcf(simulated.table, folder / "pair.vcf")
     write_table(simulated.table[["chrom", "pos"]].assign(loh=simulated.loh), folder / "truth.tsv")
     write_bed(simulated.regions, simulated.regions["kind"], folder / "truth.bed")

@@ -48,6 +48,12 @@ class SimulatedTumor:
         return self.minor == 0
 
     @property
+    def regions(self) -> pd.DataFrame:
+        """The segments with LOH, whose ``kind`` is their copy numbers, such as ``0+2``."""
+        lost = self.segments[self.segments["minor"] == 0]
+        return lost.assign(kind="0+" + lost["major"].astype(str))
+
+    @property
     def ploidy(self) -> float:
         return float((self.minor + self.major).mean())
 

@@ -163,3 +163,13 @@ def test_no_file_of_another_tool_crashes_the_command(data, tmp_path):
 def test_a_factor_that_is_a_number_or_a_class_is_refused(simulated, tmp_path, source):
     result = run("loh", "call", simulated / "pair.tsv", "-o", tmp_path / "out", "--factor", f"transition={source}")
     assert (result.exit_code, "an instance of a module" in result.output) == (2, True)
+
+
+def test_simulated_read_counts_give_back_their_purity_and_regions(tmp_path):
+    source, output = tmp_path / "simulated", tmp_path / "out"
+    assert run("simulate", "loh", "--sites", 12_000, "--purity", 0.4, "-o", source).exit_code == 0
+    result = run("loh", "call", source / "pair.tsv", "--genes", source / "truth.bed", "--no-report", "-o", output)
+    assert json.loads((output / "summary.json").read_text())["purity"] == pytest.approx(0.4, abs=0.03)
+    assert (table(output / "sites.tsv.gz")["loh"] == table(source / "truth.tsv")["loh"]).mean() > 0.99
+    assert table(output / "genes.tsv")["loh"].mean() > 0.8 and "Ploidy " in result.output
+    assert run("simulate", "loh", "--purity", 0.4, "--noise", "high", "-o", source).exit_code == 2
