@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
+from genofactor.genome import chromosome_keys
 from genofactor.models.loh.recurrence import Recurrence
 from genofactor.report.genome_axis import GenomeAxis
 from genofactor.report.page import SKY, VERMILION, WIDTH, Section, plot_style, png, write_page
@@ -24,7 +25,7 @@ def write_report(folder: Path, cohort: pd.DataFrame, found: Recurrence | None, l
     sections = [Section("Samples", table=cohort.drop(columns="reason"), links=links)]
     if found is not None and found.bins["loh"].any():
         peak = found.bins.loc[found.bins["loh"].idxmax()]
-        answer += f" LOH recurs most on chromosome {peak['chrom']}, in {peak['loh']:,} of them."
+        answer += f" LOH recurs most on chromosome {chromosome_keys([peak['chrom']])[0]}, in {peak['loh']:,} of them."
     if found is not None:
         text = "Above, the share with LOH among the samples that have a call there. Below, each sample: red is LOH, "
         figure = recurrence_figure(found, list(called["sample"]))
