@@ -11,6 +11,7 @@ LINKAGE_ALLOWANCE = 10.0  # nats; neighbouring genotypes are not independent, wh
 INHERITED_LENGTH = 1e6  # base pairs; the mean of a run of inherited homozygosity
 # Where fractions would show any normal cell or gain, and show none, even a long run is more likely inherited.
 RELATED_PARENTS_LENGTH = 4e6
+MOST_INHERITED = 1 / 3  # of the genome; a child of siblings is homozygous over a quarter, on average
 LOST_COPY = 0.3  # log2; a homozygous stretch this far below the median depth was not inherited
 # Inherited duplications and paralogues look imbalanced too, but are shorter than this, or than this share of the input.
 GERMLINE_LENGTH, GERMLINE_SHARE = 4e6, 0.03
@@ -22,17 +23,30 @@ def aberration(survey: Survey) -> Tensor:
     evidence = -survey.as_balanced() - SITE_ALLOWANCE * survey.sites
     if signals.pair.paired:
         return evidence
-    homozygous = survey.best_between(0.5 - 2 * signals.alleles.faintest(survey.noise), 0.5)
     length = RELATED_PARENTS_LENGTH if signals.alleles.graded else INHERITED_LENGTH
-    deleted = (survey.depth < -LOST_COPY) & (
-        survey.depth**2 * survey.depth_weight > 2 * ABERRANT * survey.depth_variance
-    )
-    not_inherited = (survey.bases / length - homozygous).masked_fill(deleted, torch.inf)
+    not_inherited = survey.bases / length - _as_inherited(survey)
     return (evidence - LINKAGE_ALLOWANCE).minimum(not_inherited) * _longer_than_germline_variants(survey)
 
 
 def is_aberrant(survey: Survey) -> bool:
     return bool(aberration(survey).max() > ABERRANT)
+
+
+def may_be_inherited(survey: Survey) -> bool:
+    """Whether a lone sample's only aberrations are runs of homozygosity that related parents could have given it."""
+    if survey.signals.pair.paired or not survey.signals.alleles.graded:
+        return False
+    passed, runs = aberration(survey) > ABERRANT, _as_inherited(survey) > -ABERRANT
+    return bool(
+        passed.any() and runs[passed].all() and survey.bases[passed].sum() < MOST_INHERITED * survey.bases.sum()
+    )
+
+
+def _as_inherited(survey: Survey) -> Tensor:
+    """``(G,)`` log-likelihoods of homozygosity, which cannot be inherited where the depth shows a lost copy."""
+    clear = survey.depth**2 * survey.depth_weight > 2 * ABERRANT * survey.depth_variance
+    homozygous = survey.best_between(0.5 - 2 * survey.signals.alleles.faintest(survey.noise), 0.5)
+    return homozygous.masked_fill(clear & (survey.depth < -LOST_COPY), -torch.inf)
 
 
 def _longer_than_germline_variants(survey: Survey) -> Tensor:

@@ -39,7 +39,9 @@ def refuse_aberrant_normal(forward: Survey, haploid: np.ndarray) -> None:
 def refuse_somatic_variants(pair: Pair) -> None:
     """Refuse a lone tumour's somatic variants, whose low fractions would read as LOH everywhere."""
     variants = (pair.tumor != HOM_A) & (pair.tumor != NO_CALL)
-    if not variants.any() or _low_fractions(pair, variants) or _rare(pair, variants):
+    if not variants.any():
+        raise InputError(f"no informative sites: {pair.tumor_name!r} has no alternative allele. Give germline SNPs")
+    if _low_fractions(pair, variants) or _rare(pair, variants):
         raise InputError(
             f"no informative sites: the variants of {pair.tumor_name!r} look somatic, being nearly all rare or in "
             "under half of the reads. LOH shows only at germline heterozygous sites: give a file that keeps them"

@@ -13,14 +13,14 @@ from genofactor.factors.copy_number import COPIES, minor_and_major, state_prior
 from genofactor.factors.graph import FactorGraph
 from genofactor.factors.local_evidence import best_window
 from genofactor.inference.infer import infer
-from genofactor.models.loh.allelic.aberration import is_aberrant
+from genofactor.models.loh.allelic.aberration import is_aberrant, may_be_inherited
 from genofactor.models.loh.allelic.checks import refuse_aberrant_normal, refuse_somatic_variants
 from genofactor.models.loh.allelic.evidence import fitted_emission, flat_emission
 from genofactor.models.loh.allelic.purity import fit_purity
 from genofactor.models.loh.allelic.results import NAME, Fitted, as_calls
 from genofactor.models.loh.allelic.signals import read_signals, with_faint_alleles
-from genofactor.models.loh.allelic.survey import sticky, survey
-from genofactor.models.loh.base import LOHModel, describe
+from genofactor.models.loh.allelic.survey import Survey, sticky, survey
+from genofactor.models.loh.base import LOHModel, describe, require_pair
 from genofactor.models.loh.calls import LOHCalls
 from genofactor.models.loh.checks import Sex, check_pair, haploid_sites
 from genofactor.models.loh.crp import Emission, LocalEvidence, Transition
@@ -83,10 +83,19 @@ class AllelicLOH(LOHModel):
         return [self._decode(fitted) for fitted in self._fit(pairs)]
 
     def _fit(self, pairs: Sequence[Pair]) -> list[Fitted]:
-        surveyed = [self._survey(pair) for pair in pairs]
-        aberrant = {place: own.survey for place, own in enumerate(surveyed) if own.survey and is_aberrant(own.survey)}
-        fits = dict(zip(aberrant, fit_purity(list(aberrant.values()), self.purity, self.ploidy), strict=True))
-        return [replace(own, fit=fits.get(place)) for place, own in enumerate(surveyed)]
+        surveyed = [self._survey(require_pair(pair)) for pair in pairs]
+        aberrant = {
+            place: own.survey for place, own in enumerate(surveyed) if own.survey and self._has_tumor(own.survey)
+        }
+        surveys = list(aberrant.values())
+        fits = fit_purity(surveys, self.purity, self.ploidy)
+        unaided = fit_purity(surveys, None, None) if self.purity or self.ploidy else fits
+        for place, fit, own in zip(aberrant, fits, unaided, strict=True):
+            surveyed[place] = replace(surveyed[place], fit=fit, unaided=own)
+        return surveyed
+
+    def _has_tumor(self, found: Survey) -> bool:
+        return is_aberrant(found) and (self.purity is not None or not may_be_inherited(found))
 
     def _survey(self, pair: Pair) -> Fitted:
         if pair.paired:

@@ -29,6 +29,7 @@ UNEXPLAINED = -9.0  # nats, for a stretch that fits no state
 ABSENT_SHARE_COST = 100.0  # nats for a whole genome with no copy
 USUAL_PLOIDY, PLOIDY_COST = (1.8, 2.5), 2.0  # nats for each copy outside that range
 PLAUSIBLE, DISTINCT_PURITY, DISTINCT_PLOIDY = 2.0, 0.05, 0.4
+WIDEST_PURITY_RANGE = 0.2  # a purity that the data fix no better is not reported
 PRIOR_STRETCHES = 4  # what the prior over states counts for against the stretches found
 THEORY_SHARE = 0.002  # of the sites: what a state's expected values count for against its observed ones
 
@@ -38,6 +39,9 @@ class Solution:
     purity: float
     ploidy: float
     log_score: float  # less the best solution's
+
+    def differs_from(self, other: "Solution") -> bool:
+        return abs(self.purity - other.purity) > DISTINCT_PURITY or abs(self.ploidy - other.ploidy) > DISTINCT_PLOIDY
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,10 @@ class PurityFit:
     purities: Tensor
     ploidies: Tensor
     log_scores: Tensor
+
+    @property
+    def settled(self) -> bool:
+        return self.purity_range[1] - self.purity_range[0] <= WIDEST_PURITY_RANGE
 
 
 class Stretches:
@@ -227,15 +235,10 @@ def _at(places: Tensor, axes: list[Tensor]) -> Tensor:
 def _fit(tumor: Stretches, axes: list[Tensor], surface: Tensor, peaks: Tensor, heights: Tensor) -> PurityFit:
     order, top = heights.argsort(descending=True, stable=True), heights.max()
     best, *others = starmap(Solution, torch.cat([peaks[:, :2], heights[:, None] - top], 1)[order].tolist())
-    distinct = (
-        other
-        for other in others
-        if abs(other.purity - best.purity) > DISTINCT_PURITY or abs(other.ploidy - best.ploidy) > DISTINCT_PLOIDY
-    )
     plausible = torch.cat([axes[0][surface.amax(1) > top - PLAUSIBLE], peaks[heights > top - PLAUSIBLE, 0]])
     return PurityFit(
         best=best,
-        runner_up=next(distinct, None),
+        runner_up=next(filter(best.differs_from, others), None),
         purity_range=(float(plausible.min()), float(plausible.max())),
         compression=float(peaks[order[0], 2]),
         states=tumor.states(peaks[order[0]]),

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from genofactor.factors.copy_number import ABSENT, COPIES
-from genofactor.models.loh.allelic.aberration import aberration
+from genofactor.models.loh.allelic.aberration import aberration, may_be_inherited
 from genofactor.models.loh.allelic.purity import PurityFit, Solution
 from genofactor.models.loh.allelic.survey import Survey
 from genofactor.models.loh.base import GENOTYPE_LIMITS, haploid_note
@@ -16,7 +16,6 @@ from genofactor.models.loh.calls import GENOTYPE_STATES, UNKNOWN, LOHCalls, site
 from genofactor.pair import Pair
 
 NAME = "allelic"
-WIDEST_PURITY_RANGE = 0.2  # a purity that the data fix no better is not reported
 CLOSE_RUNNER_UP = 5.0  # nats
 
 _LOH_NAMES = {0: "homozygous deletion", 1: "deletion", 2: "copy-neutral LOH"}
@@ -33,24 +32,33 @@ _FLAT = (
     "No allelic imbalance stands out from the noise, so no LOH is called and purity is not estimable. The sample has "
     "either no such aberration or too few tumour cells to show one."
 )
+_INHERITED = (
+    "The only aberrations are long runs of homozygosity, with no trace of normal cells or of a change in copy number. "
+    "A child of related parents has such runs, so no LOH is called and purity is not estimable. If the sample is a "
+    "pure tumour, give its purity to have them called."
+)
 _NO_DEPTH = (
     "Depth is missing or shows no contrast, so copy numbers are not given. The strongest imbalance is taken for LOH, "
     "though a gain in a purer sample can look the same: give the purity if it is known."
 )
 _NO_NORMAL = (
     "There is no matched normal. In a nearly pure sample, or from calls, only its length tells inherited homozygosity "
-    "from copy-neutral LOH, so the long runs of a child of related parents are called as LOH."
+    "from copy-neutral LOH, so the long runs of a child of related parents can be called as LOH."
 )
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """What is known of a pair before decoding. A user's own emission needs no survey, and a flat genome no fit."""
+    """What is known of a pair before decoding. A user's own emission needs no survey, and a flat genome no fit.
+
+    ``unaided`` is the fit without any purity or ploidy that the user gave.
+    """
 
     pair: Pair
     haploid: np.ndarray
     survey: Survey | None = None
     fit: PurityFit | None = None
+    unaided: PurityFit | None = None
 
     @property
     def from_calls(self) -> bool:
@@ -77,7 +85,7 @@ def as_calls(
     states = np.where(haploid, UNKNOWN, states if has_copies else _WITH_COPIES["loh"].to_numpy()[states])
     informative, meanings = informative & ~haploid, _WITH_COPIES if has_copies else _WITHOUT_COPIES
     sites, segments = site_and_segment_frames(pair, states, np.where(haploid, 0, p_loh), informative, meanings)
-    if fit and not fitted.from_calls and np.ptp(fit.purity_range) <= WIDEST_PURITY_RANGE:
+    if fit and not fitted.from_calls and fit.settled:
         purity = purity or round(fit.best.purity, 3)
         ploidy = ploidy or (round(fit.best.ploidy, 2) if has_copies else None)
     notes = (*_notes(fitted, purity, has_copies), *haploid_note(pair, haploid))
@@ -117,17 +125,22 @@ def _notes(fitted: Fitted, purity: float | None, has_copies: bool) -> Iterator[s
     if fitted.from_calls:
         yield GENOTYPE_LIMITS
     elif not fit:
-        yield _FLAT
+        yield _INHERITED if may_be_inherited(fitted.survey) else _FLAT
     else:
         if not has_copies:
             yield _NO_DEPTH
         if purity is None:
             low, high = fit.purity_range
             yield f"Purity is not estimable: {low:.2f} to {high:.2f} all fit. The calls assume {fit.best.purity:.2f}."
+        elif (own := fitted.unaided) and own.settled and own.best.differs_from(fit.best):
+            yield (
+                f"The data alone favour purity {own.best.purity:.2f} with ploidy {own.best.ploidy:.1f}, which may give "
+                "other calls. These calls rest on the value given: leave it out unless it is sure."
+            )
         elif (other := fit.runner_up) and other.log_score > -CLOSE_RUNNER_UP:
             yield (
                 f"Purity {other.purity:.2f} with ploidy {other.ploidy:.1f} fits almost as well, and may give other "
                 "calls. Give the purity or ploidy if either is known."
             )
-    if not fitted.pair.paired:
+    if fit and not fitted.pair.paired:
         yield _NO_NORMAL
