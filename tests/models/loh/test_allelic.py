@@ -343,3 +343,15 @@ def test_a_frame_in_place_of_a_pair_and_a_sample_with_no_variant_are_named_as_su
         gf.AllelicLOH().call(tumor().table)
     with pytest.raises(gf.InputError, match="no alternative allele"):
         call(tumor().tumor_only.assign(tumor_alt=0))
+
+
+def test_a_noisy_deep_panel_with_no_tumour_is_flat():
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame({"chrom": np.repeat(np.arange(1, 21), 10), "pos": np.tile(np.arange(1, 11) * 10**7, 20)})
+        baseline = 1 / (1 + rng.lognormal(0, 0.3, len(table)))
+        for sample in ("normal", "tumor"):
+            alt = rng.binomial(600, rng.beta(100 * baseline, 100 * (1 - baseline)))
+            table[f"{sample}_ref"], table[f"{sample}_alt"] = 600 - alt, alt
+        calls = call(table)
+        assert not calls.sites["loh"].any() and calls.purity is None

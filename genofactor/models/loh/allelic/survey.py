@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 from genofactor.factors.alleles import Noise, allele_emission
 from genofactor.factors.copy_number import COPIES, depth_emission
 from genofactor.factors.transitions import Jump, haldane
-from genofactor.inference.chain.posterior import chain
+from genofactor.inference.chain.posterior import ChainPosterior, chain
 from genofactor.models.loh.allelic.noise import fit_noise, starting_noise
 from genofactor.models.loh.allelic.signals import Signals, robust_sd, thin
 
@@ -83,8 +83,8 @@ class Runs:
         """``(runs, ...)`` sums of ``(n, ...)`` values at those sites."""
         return values.new_zeros(len(self.first), *values.shape[1:]).index_add_(0, self.of_site[rows], values)
 
-    def best_path(self, evidence: Tensor) -> Tensor:
-        return chain(evidence, sticky(self.gaps, evidence.new_full((LEVELS,), 1 / LEVELS))).map()
+    def infer(self, evidence: Tensor) -> ChainPosterior:
+        return chain(evidence, sticky(self.gaps, evidence.new_full((LEVELS,), 1 / LEVELS)))
 
 
 def sticky(gaps: Tensor, prior: Tensor) -> Jump:
@@ -112,16 +112,20 @@ def survey(signals: Signals) -> Survey:
     per_bin = max(min(per_bin, len(rows) // FEWEST_BINS), len(rows) // MOST_BINS, 1)
     bins, levels = Runs.beginning(signals, rows[per_bin::per_bin]), imbalance_levels(LEVELS, weight)
 
-    def binned(levels: Tensor) -> Tensor:
+    def binned(levels: Tensor, noise: Noise) -> Tensor:
         return bins.total((weight * allele_emission(alleles, levels[:, None], noise)).T, rows)
 
     for _ in range(NOISE_ROUNDS):
-        imbalance = levels[bins.best_path(binned(levels))][bins.of_site[rows]]
+        imbalance = levels[bins.infer(binned(levels, noise)).map()][bins.of_site[rows]]
         noise = fit_noise(alleles, _beyond_noise(imbalance, signals, noise), signals.parameters, noise)
-    table = binned(imbalance_levels(2 * LEVELS - 1, weight))
+    # On few sites, the rounds can settle on narrow noise by taking its tails for imbalance.
+    flat = fit_noise(alleles, torch.zeros_like(weight), signals.parameters, noise)
+    if binned(levels[:1], flat).sum() > bins.infer(binned(levels, noise)).log_partition:
+        noise = flat
+    table = binned(imbalance_levels(2 * LEVELS - 1, weight), noise)
     depth, depth_weight = _mean_depth(signals, bins)
     variance = _depth_variance(depth, depth_weight)
-    by_alleles = bins.best_path(table[:, ::2])
+    by_alleles = bins.infer(table[:, ::2]).map()
     waves = _depth_waves(depth, depth_weight, variance, by_alleles)
     paths = torch.stack([by_alleles, _depth_path(bins, depth, variance / depth_weight + waves**2)])
     stretches = Runs.beginning(signals, bins.first[1:][paths.diff().any(0)])
@@ -166,7 +170,7 @@ def _depth_path(bins: Runs, depth: Tensor, variance: Tensor) -> Tensor:
     levels = low + (high - low) * torch.linspace(0, 1, LEVELS, device=depth.device)
     # A depth between two levels must not flicker between them.
     precision = 1 / (variance + (levels[1] - levels[0]) ** 2 / 4)
-    return bins.best_path(depth_emission(depth, precision, levels))
+    return bins.infer(depth_emission(depth, precision, levels)).map()
 
 
 def _interpolate(table: Tensor) -> Tensor:
