@@ -117,6 +117,11 @@ def _from_probability(ring: Any, vector: Any) -> Any:
 
 
 @inlined
+def _from_log(ring: Any, logs: Any) -> Any:
+    return if_less(logs, LARGEST_TRANSITION, simd.exp(logs), math.nan) if _is(ring, Scaled) else logs
+
+
+@inlined
 def _finite(peak: float) -> float:
     return peak if peak > -math.inf else 0.0
 
@@ -145,7 +150,7 @@ def _shared_row(ring: Any, transition: Shared, row: int, pair: int, state: int, 
 @inlined
 def _pair_row(ring: Any, transition: PerPair, row: int, pair: int, state: int, like: Any) -> Any:
     logs = load(transition.tables, (row * transition.tables.shape[1] + pair) * simd.width(like) + state, like)
-    return if_less(logs, LARGEST_TRANSITION, simd.exp(logs), math.nan) if _is(ring, Scaled) else logs
+    return _from_log(ring, logs)
 
 
 _row = _by_kind(Shared=_shared_row, PerPair=_pair_row)
@@ -174,11 +179,21 @@ def _shared_step(ring: Any, transition: Shared, row: int, pair: int, belief: Any
 
 @inlined
 def _pair_step(ring: Any, transition: PerPair, row: int, pair: int, belief: Any, reverse: bool) -> Any:
+    if _is(ring, Scaled) and simd.width(belief) <= simd.SMALL_SQUARE:  # one exp for the table, not one for each row
+        logs = load(transition.tables, row * transition.tables.shape[1] + pair, simd.square_like(belief))
+        table = simd.spill(_from_log(ring, logs))
+        return _through_rows(ring, Shared(table, table), 0, 0, belief, reverse)
+    return _through_rows(ring, transition, row, pair, belief, reverse)
+
+
+@inlined
+def _through_rows(ring: Any, transition: Any, row: int, pair: int, belief: Any, reverse: bool) -> Any:
+    """A step in either direction that reads the table by rows, with no transposed copy."""
     if not reverse:
         return _sum_rows(ring, transition, row, pair, belief)
     message = simd.spill(belief)
     for state in range(simd.width(belief) - 1, -1, -1):  # downwards, like the sweep, so that memory is prefetched
-        message[state] = _total(ring, _times(ring, _pair_row(ring, transition, row, pair, state, belief), belief))
+        message[state] = _total(ring, _times(ring, _row(ring, transition, row, pair, state, belief), belief))
     return load(message, 0, belief)
 
 

@@ -22,6 +22,7 @@ INLINED: Any = OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "no_c
 inlined: Any = njit(**INLINED)
 intrinsic: Any = extending.intrinsic  # numba's own annotation counts the typing context among a caller's arguments
 
+SMALL_SQUARE = 4  # up to this width a whole table fits in two registers
 DOUBLE, INT32, INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
 
@@ -97,6 +98,13 @@ def lane_numbers(_: Any, lanes: Any) -> Any:
     """The vector 0, 1, 2, ..., as wide as the tuple ``lanes`` is long."""
     numbers = ir.VectorType(DOUBLE, len(lanes))([float(lane) for lane in range(len(lanes))])
     return Vector(len(lanes))(lanes), lambda *_: numbers
+
+
+@intrinsic
+def square_like(_: Any, vector: Any) -> Any:
+    """Zeros, as many as fill a square table of the vector's width or of ``SMALL_SQUARE``, whichever is less."""
+    count = min(vector.width, SMALL_SQUARE) ** 2
+    return Vector(count)(vector), lambda *_: ir.VectorType(DOUBLE, count)(None)
 
 
 @intrinsic
