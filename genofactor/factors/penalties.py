@@ -4,7 +4,6 @@ Those here also take batches: ``w`` is ``(..., p)``, and a strength or a step is
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Protocol, TypeAlias
@@ -17,6 +16,7 @@ from torch import Tensor
 
 from genofactor.errors import InputError
 from genofactor.factors.fusion_kernels import denoise_rows, project_rows
+from genofactor.factors.threads import share_rows
 from genofactor.genome import run_starts
 
 Strength: TypeAlias = float | Tensor
@@ -177,10 +177,5 @@ def _on_host(kernel: Callable[..., None], w: Tensor, *per_row: np.ndarray) -> Te
     """Run ``kernel(out, rows, *per_row)``, with the rows shared among torch's threads."""
     rows = np.ascontiguousarray(w.numpy(force=True), dtype=np.float64).reshape(-1, w.shape[-1])
     out = np.empty_like(rows)
-    threads = min(torch.get_num_threads(), len(rows), rows.size // VALUES_PER_THREAD)
-    if threads > 1:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(kernel, *(np.array_split(array, threads) for array in (out, rows, *per_row))))
-    else:
-        kernel(out, rows, *per_row)
+    share_rows(kernel, out, rows, *per_row, most_threads=rows.size // VALUES_PER_THREAD)
     return torch.from_numpy(out.reshape(w.shape)).to(w)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,8 @@ import torch
 from numba import njit
 from numba.extending import intrinsic
 from torch import Tensor
+
+from genofactor.factors.threads import share_rows
 
 MOST_CENTRING = 0.9  # centring takes at most this share of a reading's chance, or one shared hit would be proof
 SMALLEST_TERM = 1e-6  # bounds what one probe can say against an overlap
@@ -41,11 +42,8 @@ def enough_shared_hits(row_words: Tensor, words: Tensor, row_hits: Tensor, hits:
 
 def _share_out(kernel: Callable[..., None], split: tuple[Tensor, ...], whole: tuple[Tensor, ...]) -> None:
     """Run a kernel on each thread's share of the first axis of the ``split`` tensors."""
-    threads = torch.get_num_threads()
-    shared = [tensor.contiguous().numpy() for tensor in whole]
-    shares = zip(*(np.array_split(tensor.contiguous().numpy(), threads) for tensor in split), strict=True)
-    with ThreadPoolExecutor(threads) as pool:
-        list((pool.map if threads > 1 else map)(lambda share: kernel(*share, *shared), shares))
+    shares, shared = ([tensor.contiguous().numpy() for tensor in tensors] for tensors in (split, whole))
+    share_rows(lambda *share: kernel(*share, *shared), *shares, most_threads=len(shares[0]))
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"})

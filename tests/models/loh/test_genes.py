@@ -54,7 +54,7 @@ def test_evidence_is_counted_and_measured_within_the_chromosome(informative, sta
 
 def test_genes_of_another_genome_are_refused():
     with pytest.raises(InputError, match="no gene lies"):
-        gene(calls_of([0], [1]), 1, 5, chrom="NC_000002.12")
+        gene(calls_of([0], [1]), 1, 5, chrom="scaffold_7")
 
 
 def test_bed_rows_become_one_based_genes(tmp_path):
