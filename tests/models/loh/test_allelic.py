@@ -351,7 +351,7 @@ def test_a_noisy_deep_panel_with_no_tumour_is_flat():
         table = pd.DataFrame({"chrom": np.repeat(np.arange(1, 21), 10), "pos": np.tile(np.arange(1, 11) * 10**7, 20)})
         baseline = 1 / (1 + rng.lognormal(0, 0.3, len(table)))
         for sample in ("normal", "tumor"):
-            alt = rng.binomial(600, rng.beta(100 * baseline, 100 * (1 - baseline)))
+            alt = rng.binomial(600, rng.beta(70 * baseline, 70 * (1 - baseline)))
             table[f"{sample}_ref"], table[f"{sample}_alt"] = 600 - alt, alt
         calls = call(table)
         assert not calls.sites["loh"].any() and calls.purity is None
