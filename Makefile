@@ -13,12 +13,13 @@ setup: .venv/.installed
 demo: setup
 	$(BIN)/genofactor demo -o demo
 
+# One thread for each test process: idle OpenMP threads spin, and would take the other's core.
 test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # On the host's own Python, since .venv may hold a CPU build of torch.
 test-gpu:
