@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
+from genofactor.errors import InputError
 from genofactor.factors.emissions import LOSS, STATES, genotype_emission, loss_rate, observation_counts
 from genofactor.factors.graph import FactorGraph, Table
 from genofactor.factors.local_evidence import PAPER_WINDOW, best_window
@@ -79,6 +80,11 @@ class CRP(GenotypeModel):
     @torch.no_grad()
     def _decode(self, pair: Pair) -> Decoded:
         graph, estimates = self._fit(pair)
+        if graph.batch_shape:
+            raise InputError(
+                f"the definitions give the batch axes {graph.batch_shape}, but a call is for one model: "
+                "use gf.infer(model.graph(pair)) to run a batch"
+            )
         posterior = infer(graph)
         definitions = {name: describe(getattr(self, name)) for name in ("transition", "emission", "evidence")}
         p_loh = posterior.marginals("z")[:, LOSS]

@@ -186,6 +186,14 @@ def test_a_pair_with_no_informative_site_is_refused(pattern, reason):
         gf.CRP().call(pair_of(pattern))
 
 
+def test_a_batch_of_transitions_runs_on_the_graph_and_is_refused_in_a_call():
+    pair, betas = pair_of("rrLL"), torch.tensor([[1e5], [1e7], [1e9]])
+    model = gf.CRP(transition=lambda gaps, prior: gf.haldane(gaps, prior, beta=betas))
+    torch.testing.assert_close(gf.infer(model.graph(pair)).marginals()[1], gf.infer(gf.CRP().graph(pair)).marginals())
+    with pytest.raises(gf.InputError, match=r"batch axes \(3,\)"):
+        model.call(pair)
+
+
 def test_an_option_that_the_model_lacks_is_named():
     with pytest.raises(gf.InputError, match="table1 model takes no 'window'"):
         choose_model(pair_of("r"), "table1", window=3)
