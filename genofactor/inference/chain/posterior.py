@@ -97,7 +97,7 @@ class ChainPosterior(Posterior):
             found = expectations.marginals(self._engine, self._chains)
         require_possible(found.total.view(self._batch))
         if not any(tensor.requires_grad for tensor in self._chains.tensors):
-            vars(self).setdefault("_log_partition", found.total)  # it came free, and EM asks for both
+            vars(self).setdefault("_log_partition", found.total)  # it came free with the marginals
         sites = gradients.attach(found.sites, lambda *given: expectations.marginals(*given).sites, self._chains)
         return self._result(sites)
 

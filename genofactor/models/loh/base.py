@@ -1,17 +1,23 @@
 """What the LOH models have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from genofactor.errors import InputError
+from genofactor.factors.graph import FactorGraph, Table
 from genofactor.models.loh.calls import UNKNOWN, LOHCalls, site_and_segment_frames
 from genofactor.models.loh.checks import Sex, check_pair, haploid_sites
 from genofactor.pair import HET, NO_CALL, Pair
+
+Transition: TypeAlias = Callable[[Tensor, Tensor], Table]
+Emission: TypeAlias = Callable[[Pair], Tensor]
+LocalEvidence: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
 GENOTYPE_LIMITS = (
     "These calls rest on genotypes alone. They miss LOH once about half of the sample is normal tissue, and cannot "
@@ -64,6 +70,18 @@ class GenotypeModel(LOHModel):
 
     @abstractmethod
     def _decode(self, pair: Pair) -> Decoded: ...
+
+
+def chromosome_chains(
+    pair: Pair, log_evidence: Tensor, prior: Tensor, transition: Transition, states: Sequence[str]
+) -> FactorGraph:
+    """A chain along each chromosome, which starts from the prior."""
+    graph = FactorGraph()
+    z = graph.variables("z", pair.lengths, states=states)
+    graph.add("start", prior.log(), z.first)
+    graph.add("evidence", log_evidence, z)
+    graph.add("transition", transition(pair.gaps, prior), *z.neighbours)
+    return graph
 
 
 def require_pair(pair: object) -> Pair:

@@ -1,39 +1,31 @@
 """The conditional random pattern model (Bioinformatics, 2009), as the paper gives it."""
 
-from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from genofactor.errors import InputError
 from genofactor.factors.emissions import LOSS, STATES, genotype_emission, loss_rate, observation_counts
-from genofactor.factors.graph import FactorGraph, Table
+from genofactor.factors.graph import FactorGraph
 from genofactor.factors.local_evidence import PAPER_WINDOW, best_window
 from genofactor.factors.tensors import as_floats
 from genofactor.factors.transitions import haldane
 from genofactor.inference.infer import infer
-from genofactor.models.loh.base import Decoded, GenotypeModel, describe
+from genofactor.models.loh.base import (
+    Decoded,
+    Emission,
+    GenotypeModel,
+    LocalEvidence,
+    Transition,
+    chromosome_chains,
+    describe,
+)
 from genofactor.models.loh.checks import Sex
 from genofactor.pair import Pair
 
-Transition: TypeAlias = Callable[[Tensor, Tensor], Table]
-Emission: TypeAlias = Callable[[Pair], Tensor]
-LocalEvidence: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 LEAST_PRIOR = 0.001  # neither state is ever ruled out beforehand
-
-
-def chromosome_chains(
-    pair: Pair, log_evidence: Tensor, prior: Tensor, transition: Transition, states: Sequence[str]
-) -> FactorGraph:
-    """A chain along each chromosome, which starts from the prior."""
-    graph = FactorGraph()
-    z = graph.variables("z", pair.lengths, states=states)
-    graph.add("start", prior.log(), z.first)
-    graph.add("evidence", log_evidence, z)
-    graph.add("transition", transition(pair.gaps, prior), *z.neighbours)
-    return graph
 
 
 class CRP(GenotypeModel):

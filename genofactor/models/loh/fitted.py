@@ -27,7 +27,8 @@ from genofactor.factors.graph import FactorGraph
 from genofactor.factors.tensors import as_floats
 from genofactor.factors.transitions import stretched_haldane
 from genofactor.inference.infer import infer
-from genofactor.models.loh.crp import CRP, Transition, chromosome_chains
+from genofactor.models.loh.base import Transition, chromosome_chains
+from genofactor.models.loh.crp import CRP
 from genofactor.pair import Pair
 
 # The nine observations as [normal, tumour], each homozygous, heterozygous, uncalled.

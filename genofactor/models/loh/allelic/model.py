@@ -20,10 +20,17 @@ from genofactor.models.loh.allelic.purity import fit_purity
 from genofactor.models.loh.allelic.results import NAME, Fitted, as_calls
 from genofactor.models.loh.allelic.signals import read_signals, with_faint_alleles
 from genofactor.models.loh.allelic.survey import Survey, sticky, survey
-from genofactor.models.loh.base import LOHModel, describe, require_pair
+from genofactor.models.loh.base import (
+    Emission,
+    LocalEvidence,
+    LOHModel,
+    Transition,
+    chromosome_chains,
+    describe,
+    require_pair,
+)
 from genofactor.models.loh.calls import LOHCalls
 from genofactor.models.loh.checks import Sex, check_pair, haploid_sites
-from genofactor.models.loh.crp import Emission, LocalEvidence, Transition
 from genofactor.pair import HET, Pair
 
 STATES = tuple(f"{minor}+{major}" for minor, major in COPIES)
@@ -121,11 +128,7 @@ class AllelicLOH(LOHModel):
             informative = torch.zeros_like(pair.sex_linked).index_fill_(0, found.signals.rows, True)
             emission, inherited = fitted_emission(found, fit) if fit else (flat_emission(found), pair.tumor != HET)
             informative &= pair.paired | ~inherited
-        graph = FactorGraph()
-        z = graph.variables("z", pair.lengths, states=STATES)
-        graph.add("start", prior.log(), z.first)
-        graph.add("evidence", self.evidence(emission, pair.lengths), z)
-        graph.add("transition", self.transition(pair.gaps, prior), *z.neighbours)
+        graph = chromosome_chains(pair, self.evidence(emission, pair.lengths), prior, self.transition, STATES)
         return graph, informative
 
     def _decode(self, fitted: Fitted) -> LOHCalls:
